@@ -95,6 +95,9 @@ DEVICE void issue(task_list &tasks, unsigned allocation)
         if (elected())
             tensor_commit(buffer.full());
     }
+    // The manual does not order commits, and none may land after the block has gone.
+    for (int stage = 0; stage < STAGES; stage++, at.advance())
+        barrier_wait(at.empty(), at.lap ^ 1);
 }
 
 DEVICE void write_tiles(const arguments &whole, const tensor_maps &maps, task_list &tasks, int warp,
