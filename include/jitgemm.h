@@ -364,8 +364,8 @@ typedef struct jit_gemm_options {
     /* JIT_GEMM_RECORD: a shapes file to which each distinct problem is appended. */
     const char *record;
     /* JIT_GEMM_FAMILIES: the kernel families to choose from, comma-separated: "wgmma", "skinny",
-     * "mma", "tcgen05", "mfma", "portable". Default: those that docs/targets.md gives the device.
-     */
+     * "mma", "tcgen05", "mfma", "ffma", "portable". Default: those that docs/targets.md gives the
+     * device. */
     const char *families;
     /* JIT_GEMM_COMPILER: the NVRTC or hipRTC library to load, or the host's C++ compiler. */
     const char *compiler;

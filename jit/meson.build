@@ -4,6 +4,7 @@ kernel_set_sources = files(
   'candidate.c',
   'compose.c',
   'families/family.c',
+  'families/ffma.c',
   'families/mfma.c',
   'families/mma.c',
   'families/mma_cost.c',

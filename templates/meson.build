@@ -7,6 +7,8 @@ templates = files(
   'cdna_model.cuh',
   'cuda.cuh',
   'epilogue.cuh',
+  'ffma.cu',
+  'ffma_load.cuh',
   'groups.cuh',
   'hip.cuh',
   'hopper.cuh',

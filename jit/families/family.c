@@ -6,7 +6,8 @@
 
 /* Keys name families in this order, so add to it without reordering. */
 const struct family *const families[] = {&tcgen05_family, &wgmma_family, &skinny_family,
-                                         &mma_family,     &mfma_family,  &portable_family};
+                                         &mma_family,     &mfma_family,  &ffma_family,
+                                         &portable_family};
 const int family_count = COUNT_OF(families);
 
 enum standing family_standing(const struct family *family, const struct target *target)

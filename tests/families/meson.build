@@ -8,6 +8,7 @@ sweeps = {
   'mma-weights': ['mma', 'a16'],
   'mfma': ['mfma', ''],
   'mfma-fp8': ['mfma', 'fp8'],
+  'ffma': ['ffma', ''],
 }
 foreach name, choice : sweeps
   test(

@@ -5,8 +5,8 @@
 #include "tests/harness/picks.h"
 #include "tests/harness/rig.h"
 
-static const char *const operations[] = {"bf16-nn", "tf32-nt", "fp8-block", "w4a16-packed",
-                                         "grouped-nt"};
+static const char *const operations[] = {"bf16-nn",      "tf32-nt",    "fp8-block",
+                                         "w4a16-packed", "grouped-nt", "f32-nn"};
 static const struct sizes sizes[] = {{4096, 4096, 4096}, {16, 4096, 4096}};
 
 struct attempts {
@@ -80,7 +80,8 @@ TEST(every_family_compiles_with_nvrtc_12)
     if (!path)
         skip_test("JIT_GEMM_TEST_NVRTC_12 names no NVRTC 12");
     assert_int_equal(assert_picks_compile(path, "mma", "sm_89", 1), 5);
-    assert_int_equal(assert_picks_compile(path, "portable", "sm_75", 0), 5);
+    assert_int_equal(assert_picks_compile(path, "portable", "sm_75", 0), 6);
+    assert_int_equal(assert_picks_compile(path, "ffma", "sm_80", 1), 1);
     assert_in_range(assert_picks_compile(path, "skinny", "sm_80", 1), 1, 4);
     assert_in_range(assert_picks_compile(path, "wgmma", "sm_90a", 0), 2, 5);
 }

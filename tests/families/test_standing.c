@@ -39,7 +39,9 @@ TEST(no_target_gets_a_family_that_it_lacks)
     static const char *const cases[][3] = {
         {"sm_75", "bf16-nt", "portable"},
         {"sm_80", "bf16-nt", "skinny mma portable"},
-        {"sm_80", "f32-nn", "portable"},
+        {"sm_75", "f32-nn", "portable"},
+        {"sm_80", "f32-nn", "ffma portable"},
+        {"gfx942", "f32-nn", "portable"},
         {"sm_80", "fp8-row", "portable"},
         {"sm_86", "fp8-block", "portable"},
         {"sm_86", "w4a16-awq", "mma portable"},
@@ -74,6 +76,14 @@ TEST(the_tuner_takes_no_family_that_must_be_named)
     assert_string_equal(listed("host", "bf16-nt", ALL_FAMILIES).text, "portable");
     assert_string_equal(listed("sm_80", "bf16-nt", ALL_FAMILIES).text, "skinny mma portable");
     assert_string_equal(listed("gfx942", "bf16-nt", ALL_FAMILIES).text, "mfma portable");
+    assert_string_equal(listed("host", "f32-nn", ALL_FAMILIES).text, "portable");
+}
+
+TEST(ffma_is_trusted_only_where_it_has_run)
+{
+    assert_string_equal(listed("sm_90a", "f32-nt-invariant", ALL_FAMILIES).text, "ffma");
+    assert_string_equal(listed("sm_80", "f32-nt-invariant", ALL_FAMILIES).text, "portable");
+    assert_string_equal(listed("sm_80", "f32-nn", ALL_FAMILIES).text, "ffma portable");
 }
 
 TEST(batch_invariance_takes_no_family_that_an_untimed_pick_could_not)
@@ -140,6 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_target_gets_a_family_that_it_lacks),
         cmocka_unit_test(the_tuner_takes_no_family_that_must_be_named),
+        cmocka_unit_test(ffma_is_trusted_only_where_it_has_run),
         cmocka_unit_test(batch_invariance_takes_no_family_that_an_untimed_pick_could_not),
         cmocka_unit_test(a_family_that_has_never_run_is_checked_or_named),
         cmocka_unit_test(tuning_that_ends_before_any_check_does_not_settle_on_it),
