@@ -21,24 +21,18 @@ enum {
 
 static const struct tiling tilings[] = {
     /* Large products, with 128 sums a thread or 64. */
-    TILING(128, 128, 8, 2, 2, 1, 2, 2),
-    TILING(128, 128, 16, 2, 2, 1, 2, 2),
     TILING(256, 128, 8, 4, 2, 1, 3, 1),
-    TILING(256, 128, 16, 4, 2, 1, 2, 1),
     TILING(128, 128, 16, 4, 2, 1, 2, 2),
     /* Few tiles, or a short K. */
     TILING(128, 64, 16, 4, 1, 1, 2, 3),
     TILING(128, 64, 32, 4, 1, 2, 2, 1),
-    TILING(64, 64, 16, 2, 1, 1, 2, 4),
     TILING(64, 64, 32, 2, 1, 2, 2, 3),
     TILING(64, 64, 16, 2, 2, 1, 2, 4),
     /* Few columns, which swapping makes of few rows. */
-    TILING(128, 32, 32, 4, 1, 1, 3, 3),
     TILING(128, 32, 32, 2, 1, 2, 3, 2),
     TILING(128, 16, 32, 4, 1, 1, 3, 3),
     TILING(128, 8, 32, 2, 1, 2, 3, 3),
     /* The same, with enough tiles to fill the device unsplit. */
-    TILING(32, 32, 128, 1, 1, 8, 4, 1),
     TILING(32, 16, 128, 1, 1, 8, 4, 1),
 };
 
