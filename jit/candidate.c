@@ -62,13 +62,13 @@ static void weigh_tiling(const struct tiling *tiling, void *user)
     struct lister *lister = user;
     lister->current.tiling = *tiling;
     add(lister, 1);
-    if (!may_part_k(&lister->problem))
+    if (!may_part_k(&lister->problem) || tiling->cluster_k > 1) /* doing both never pays */
         return;
 
     const struct multiply *multiply = &lister->multiply;
-    const int64_t k = multiply->problem.k, slices = max64(tiling->cluster_k, 1);
-    const double blocks = multiply_tiles(multiply, tiling->tile_m, tiling->tile_n) * (double)slices;
-    const int64_t most = min64(k / slices / SHORTEST_SPLIT, MAX_SPLITS);
+    const int64_t k = multiply->problem.k;
+    const double blocks = multiply_tiles(multiply, tiling->tile_m, tiling->tile_n);
+    const int64_t most = min64(k / SHORTEST_SPLIT, MAX_SPLITS);
     int64_t previous = 1;
     for (int i = 0; i < COUNT_OF(fills); i++) {
         int64_t splits = min64((int64_t)(fills[i] * multiply->multiprocessors / blocks), most);

@@ -160,8 +160,8 @@ static const struct {
     .copy_cost = 1.82,
     .transposed_cost = 1.97,
     .spill_cost = 0.739,
-    .reduce_us = 1.28,
-    .reduce_cost = 1.07,
+    .reduce_us = 0.959,
+    .reduce_cost = 1.02,
     .reduce_round_us = 0.0608,
 };
 

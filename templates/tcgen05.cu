@@ -124,7 +124,7 @@ DEVICE void write_tiles(const arguments &whole, const tensor_maps &maps, task_li
         barrier_arrive(buffer.empty());
 
         if constexpr (D_ROW_MAJOR)
-            strips.write(args, maps, t, vectors, sums, top);
+            strips.write(args, maps, t, vectors, sums, top, false);
         else
             write_directly(args, t, vectors, sums, top);
     }

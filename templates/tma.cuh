@@ -40,6 +40,16 @@ DEVICE bool elected()
     return is_leader;
 }
 
+// Four 8 by 8 matrices of 16-bit numbers, in the order of the sums. Lane l says where row l % 8 of
+// matrix l / 8 goes.
+DEVICE void store_matrices(char *row, unsigned a, unsigned b, unsigned c, unsigned d)
+{
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                     shared_address(row)),
+                 "r"(a), "r"(b), "r"(c), "r"(d)
+                 : "memory");
+}
+
 // ---- Clusters ----
 
 DEVICE unsigned rank_in_cluster()
@@ -62,6 +72,15 @@ DEVICE void send_to_block(unsigned to, float x, float y, float z, float w, unsig
     asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
                  " [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
                  "f"(x), "f"(y), "f"(z), "f"(w), "r"(barrier)
+                 : "memory");
+}
+
+// Copies to the same place in another block, and counts the bytes towards the same barrier there.
+DEVICE void copy_to_block(unsigned address, int bytes, unsigned barrier, unsigned rank)
+{
+    asm volatile("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes"
+                 " [%0], [%1], %2, [%3];" ::"r"(address_in_block(address, rank)),
+                 "r"(address), "r"(bytes), "r"(address_in_block(barrier, rank))
                  : "memory");
 }
 
@@ -212,7 +231,8 @@ template <int PENDING> DEVICE void box_stores_wait()
 // Fills 16 bytes: the first `bytes` from global memory, and the rest with zeros.
 DEVICE void piece_copy(unsigned to, const char *from, int bytes)
 {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes)
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                 "r"(bytes)
                  : "memory");
 }
 

@@ -6,14 +6,19 @@
 
 static_assert(LAYOUT_END == SHARED_BYTES, "the host must count the same way");
 
+// Every thread starts with an equal share of the registers. Consumers take what the producer gives.
+constexpr int SHARE = 65536 / THREADS / 8 * 8;
+constexpr int CONSUMER_REGISTERS = (SHARE + (SHARE - PRODUCER_REGISTERS) / CONSUMERS) / 8 * 8;
+
 DEVICE void set_up_barriers()
 {
     if (threadIdx.x <= STAGES) {
         const ring at = {threadIdx.x};
         const bool is_inbox = threadIdx.x == STAGES;
-        barrier_init(at.full(), is_inbox ? 1 : BY_ENGINE + (BY_HAND ? 4 : 0) + (STEP_SCALES > 0));
+        constexpr int FILLERS = BY_ENGINE + BY_HAND * 4 + (STEP_SCALES > 0) * SCALE_WARPS;
+        barrier_init(at.full(), is_inbox ? 1 : FILLERS);
         // What other blocks write to is empty only when their warps say so too.
-        barrier_init(at.empty(), TEAM * 4 * (is_inbox ? CLUSTER_K : MULTICAST));
+        barrier_init(at.empty(), TEAM * 4 * (is_inbox ? CLUSTER_K : TEAMS * MULTICAST));
         barrier_publish_inits();
     }
     __syncthreads();
@@ -24,15 +29,17 @@ DEVICE void set_up_barriers()
 DEVICE void produce(const arguments &args, const tensor_maps &maps, task_list &tasks, int warp)
 {
     const bool leads = warp == CONSUMERS * 4;
-    if constexpr (STEP_SCALES > 0)
-        if (!leads)
-            return produce_scales(args, tasks, warp - CONSUMERS * 4 - 1);
+#ifdef QUANTISED
+    if (STEP_SCALES > 0 && !leads)
+        return produce_scales(args, tasks, threadIdx.x - CONSUMERS * WARPGROUP - 32);
+#endif
     fill_ring(args, maps, tasks, leads);
 }
 
 DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &tasks, int warp)
 {
     const int consumer = warp / 4, first_slab = consumer % TEAM * SLABS;
+    const int team = TEAMS > 1 ? consumer / TEAM : 0;
     auto top_of = [&](int slab) { return (first_slab + slab) * 64 + warp % 4 * 16; };
     ring at;
     strip_writer strips = {warp};
@@ -56,16 +63,26 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
         // Parities tell only two laps apart, so a consumer may not look ahead before its turn.
         if (PING_PONG && turn > 0)
             named_barrier_wait(TURN_BARRIER + consumer, 2 * WARPGROUP);
-        const ring last = multiply(sums, at, t, top_of(0));
+        const ring last =
+            multiply(sums, at, t, top_of(0), team, [&] { strips.send_one_held(whole, maps); });
         if (PING_PONG && !is_last)
             named_barrier_arrive(TURN_BARRIER + 1 - consumer, 2 * WARPGROUP);
         is_last = !tasks.tiles.has(number + tasks.stride);
-        vectors.share(consumer);
+        strips.send_all_held(whole, maps);
+        if (team == 0)
+            vectors.share(consumer);
         wgmma_wait<0>();
 #pragma unroll
         for (int slab = 0; slab < SLABS; slab++)
             pin(sums[slab]);
-        release(last);
+        if (!RELEASES_AT_ONCE)
+            release(last);
+        if (TEAMS > 1 && team > 0) {
+            handover(consumer % TEAM).give(sums, turn);
+            continue;
+        }
+        if constexpr (TEAMS > 1)
+            handover(consumer).take(sums, is_last);
 #pragma unroll
         for (int slab = 0; slab < SLABS; slab++)
             vectors.scale(sums[slab], top_of(slab));
@@ -77,13 +94,14 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
             if constexpr (CLUSTER_K > 1)
                 cluster.send(sums[slab], top_of(slab));
             else if constexpr (D_ROW_MAJOR)
-                strips.write(args, maps, t, vectors, sums[slab], top_of(slab));
+                strips.write(args, maps, t, vectors, sums[slab], top_of(slab), slab == SLABS - 1);
             else
                 write_directly(args, t, vectors, sums[slab], top_of(slab));
         }
         if constexpr (CLUSTER_K > 1)
             cluster.add_up(args, t, vectors, turn, is_last);
     }
+    strips.send_all_held(whole, maps);
     if (D_BY_ENGINE && elected())
         box_stores_wait<0>();
 }
@@ -108,7 +126,7 @@ KERNEL(THREADS, RESIDENTS)(const arguments args, const GRID_CONSTANT tensor_maps
         produce(args, maps, tasks, warp);
     } else {
         if constexpr (PRODUCER_REGISTERS > 0)
-            registers_grow<(3 * 168 - PRODUCER_REGISTERS) / 2>();
+            registers_grow<CONSUMER_REGISTERS>();
         consume(args, maps, tasks, warp);
     }
 }

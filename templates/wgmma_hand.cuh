@@ -7,18 +7,23 @@
 //     copied   ...ABCDE | FGHIJKLM NOPQRSTU ... xyz.....
 //     wanted              ABCDEFGH IJKLMNOP ... ...xyz
 //
-// Each warp looks after whole groups of 32 lines, so warps need not wait for each other.
+// Each warp looks after whole groups of 32 lines, so warps need not wait for each other. SHARERS
+// blocks need the same lines, so they take groups in turn, and send each other the finished ones.
 // The operand's lines start OFFSET bytes into a stage, and its heads at HEADS_AT.
-template <bool K_MAJOR, int COUNT, int FIRST_WARP, int OFFSET, int HEADS_AT> struct hand_loader {
+template <bool K_MAJOR, int COUNT, int SHARERS, int FIRST_WARP, int OFFSET, int HEADS_AT>
+struct hand_loader {
+    static constexpr int ROUND = 4 * SHARERS * 32; // lines from a warp's group to its next
     const char *origin, *end;
     long long line_bytes;
-    int width_left, k_end, lane, own_line;
+    int width_left, k_end, lane, part, own_line;
 
-    MEMBER hand_loader(const operand &from, int item, int first, int extent, int k_end)
+    MEMBER hand_loader(const operand &from, int item, int first, int extent, int k_end,
+                       unsigned rank)
         : origin(from.data + 2 * index_of<K_MAJOR>(from, item, first, 0)),
           end(from.data + 2 * (index_of<K_MAJOR>(from, item, extent - 1, k_end - 1) + 1)),
           line_bytes(2 * from.ld), width_left(lesser(extent - first, COUNT)), k_end(k_end),
-          lane(threadIdx.x % 32), own_line((threadIdx.x / 32 - FIRST_WARP) % 4 * 32)
+          lane(threadIdx.x % 32), part(rank % SHARERS),
+          own_line(((threadIdx.x / 32 - FIRST_WARP) % 4 * SHARERS + part) * 32)
     {
     }
 
@@ -121,7 +126,7 @@ template <bool K_MAJOR, int COUNT, int FIRST_WARP, int OFFSET, int HEADS_AT> str
     MEMBER void copy(ring at, int k, bool is_first, bool is_beyond) const
     {
 #pragma unroll 1
-        for (int group = own_line; group < lines_in_use(); group += 4 * 32) {
+        for (int group = own_line; group < lines_in_use(); group += ROUND) {
             if constexpr (K_MAJOR) {
                 if (!is_first && !is_beyond && k + 64 <= k_end)
                     copy_along<true>(at, group, k, false, false);
@@ -143,7 +148,7 @@ template <bool K_MAJOR, int COUNT, int FIRST_WARP, int OFFSET, int HEADS_AT> str
     {
         const unsigned shift = shift_of(lane);
 #pragma unroll 1
-        for (int group = own_line; group + lane < lines_in_use(); group += 4 * 32) {
+        for (int group = own_line; group + lane < lines_in_use(); group += ROUND) {
             const unsigned first = not_hoisted(at.stage * STAGE_BYTES + place_of(group + lane, 0));
             auto piece = [&](int i) { return (words<4> *)(shared + (first ^ i * 16)); };
             words<4> *head = (words<4> *)(shared + head_of(at, group + lane));
@@ -172,5 +177,25 @@ template <bool K_MAJOR, int COUNT, int FIRST_WARP, int OFFSET, int HEADS_AT> str
                 *piece(i) = slid;
             }
         }
+    }
+
+    // One lane sends its warp's groups. Returns the bytes that the same warp of the other block
+    // sends.
+    MEMBER int exchange(ring at) const
+    {
+        static_assert(SHARERS <= 2 || !BY_HAND);
+        auto bytes_from = [&](int group) {
+            return greater(lesser(lines_in_use() - group, 32), 0) * LINE_BYTES;
+        };
+        int expected = 0;
+#pragma unroll
+        for (int first = 0; SHARERS == 2 && first < COUNT; first += ROUND) {
+            const int own = first + own_line;
+            if (bytes_from(own) > 0)
+                copy_to_block(at.data() + OFFSET + own * LINE_BYTES, bytes_from(own), at.full(),
+                              1 - part);
+            expected += bytes_from(own ^ 32);
+        }
+        return expected;
     }
 };

@@ -7,8 +7,9 @@ constexpr int MULTICAST = CLUSTER_M * CLUSTER_N, CLUSTER = MULTICAST * CLUSTER_K
 constexpr bool BY_HAND = A_UNALIGNED || B_UNALIGNED, BY_ENGINE = !A_UNALIGNED || !B_UNALIGNED;
 
 // Consumers either share each tile's rows, or take whole tiles in turn. A consumer's rows come in
-// slabs of 64, one instruction each; each of its warps holds 16 rows of every slab.
-constexpr int TEAM = PING_PONG ? 1 : CONSUMERS, SLABS = TILE_M / TEAM / 64;
+// slabs of 64, one instruction each; each of its warps holds 16 rows of every slab. Where
+// converting weights is what takes the time, two such teams may each take a part of every step.
+constexpr int TEAM = PING_PONG ? 1 : CONSUMERS / TEAMS, SLABS = TILE_M / TEAM / 64;
 using tile_sums = float[SLABS][TILE_N / 2];
 
 // Of a warp's 16 rows, lane l holds rows l / 4 and l / 4 + 8. Of every 8 columns it holds the pair
@@ -37,8 +38,10 @@ constexpr int A_BYTES = A_LINES * A_LINE_BYTES, STAGE_BYTES = A_BYTES + B_BLOCKS
 // An instruction takes 32 bytes of K: along a line, or else 16 lines. Descriptors count in 16s.
 constexpr int A_ADVANCE = A_ROW_MAJOR ? 2 : LINE_BYTES, B_ADVANCE = B_ROW_MAJOR ? LINE_BYTES : 2;
 
-// Beside each stage lie its scales that change along K, as floats: A's for each GROUP_K of the
-// step, the zero points likewise, then B's. One entry serves A_RUN rows, or B_RUN columns.
+// Scales that change along K have a ring of slots, which is longer since it is filled a SPAN of
+// steps at a time. A slot holds floats: A's for each GROUP_K of the step, the zero points likewise,
+// then B's. One entry serves A_RUN rows, or B_RUN columns.
+constexpr int SLOTS = STAGES + SPAN - 1;
 constexpr int A_SCALES = SCALE_A_BLOCK_K ? TILE_K / GROUP_K * TILE_M / A_RUN : 0;
 constexpr int ZEROS = ZERO_TYPE != NONE ? TILE_K / GROUP_K * TILE_M : 0;
 constexpr int B_SCALES = SCALE_B_BLOCK_K ? TILE_N / B_RUN : 0;
@@ -56,18 +59,19 @@ constexpr int OWN_PARCELS = CLUSTER_K > 1 ? (PARCELS + CLUSTER_K - 1) / CLUSTER_
 
 // Where each part starts.
 constexpr int STRIPS = STAGES * STAGE_BYTES;
-constexpr int INBOX = STRIPS + CONSUMERS * 4 * STRIPS_PER_WARP * STRIP_BYTES;
-constexpr int A_HEADS = INBOX + CLUSTER_K * OWN_PARCELS * PARCEL_BYTES;
+constexpr int INBOX = STRIPS + CONSUMERS / TEAMS * 4 * STRIPS_PER_WARP * STRIP_BYTES;
+constexpr int HANDOVER = INBOX + CLUSTER_K * OWN_PARCELS * PARCEL_BYTES;
+constexpr int A_HEADS = HANDOVER + (TEAMS - 1) * PARCELS * PARCEL_BYTES;
 constexpr int B_HEADS = A_HEADS + A_UNALIGNED * (A_ROW_MAJOR ? 1 : STAGES) * A_LINES * 16;
 constexpr int SCALES = B_HEADS + B_UNALIGNED * (B_ROW_MAJOR ? STAGES : 1) * B_LINES * 16;
-constexpr int VECTORS_AT = SCALES + STAGES * STEP_SCALES * 4;
-constexpr int BARRIERS = VECTORS_AT + CONSUMERS * VECTORS * 256 * 4;
+constexpr int VECTORS_AT = SCALES + SLOTS * STEP_SCALES * 4;
+constexpr int BARRIERS = VECTORS_AT + CONSUMERS / TEAMS * VECTORS * 256 * 4;
 constexpr int LAYOUT_END = BARRIERS + (STAGES + 1) * 16;
 
 extern __shared__ __attribute__((aligned(1024))) char shared[];
 
 // Named barriers; 0 is the whole block's.
-constexpr int CONSUMER_BARRIER = 1, TURN_BARRIER = 3, TEAM_BARRIER = 5;
+constexpr int CONSUMER_BARRIER = 1, TURN_BARRIER = 3, TEAM_BARRIER = 5, HANDOVER_BARRIER = 7;
 
 // D has a map for whole strips, and one for a narrower last. The host passes only those in use.
 constexpr int WIDE_STRIP = LINE_BYTES / BYTES<D_TYPE>, NARROW_STRIP = TILE_N % WIDE_STRIP;
@@ -85,9 +89,11 @@ struct tensor_maps {
 // The pair after the last stage's is the inbox's.
 struct ring {
     unsigned stage = 0, lap = 0;
+    unsigned slot = 0; // of its scales, which only advance() keeps track of
 
     MEMBER void advance()
     {
+        slot = slot + 1 == SLOTS ? 0 : slot + 1;
         if (++stage == STAGES) {
             stage = 0;
             lap ^= 1;

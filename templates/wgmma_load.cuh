@@ -71,7 +71,7 @@ struct producer {
     static constexpr bool A_EARLY = A_CONSTANT && !A_UNALIGNED,
                           B_EARLY = B_CONSTANT && !B_UNALIGNED;
     // By hand, a step is finished this many after it is begun, and is whole once LAG more have
-    // landed. The consumers free a stage only once they have started on the next.
+    // landed. The consumers may free a stage only once they have started on the next.
     static constexpr int LAG = (A_UNALIGNED && A_ROW_MAJOR) || (B_UNALIGNED && !B_ROW_MAJOR);
     static constexpr int HAND_AHEAD = STAGES - 2 < 4 + LAG ? STAGES - 2 : 4 + LAG;
     // The next kernel may start this many steps before the last, so that its head start follows on.
@@ -81,8 +81,10 @@ struct producer {
     const bool leads;
     const engine_loader<A_TYPE, A_ROW_MAJOR, TILE_M, CLUSTER_N, A_ENDS_SHORT> engine_a;
     const engine_loader<B_TYPE, !B_ROW_MAJOR, TILE_N, CLUSTER_M, B_ENDS_SHORT> engine_b;
-    const hand_loader<A_ROW_MAJOR, A_LINES, 0, 0, A_HEADS> hand_a;
-    const hand_loader<!B_ROW_MAJOR, B_LINES, A_UNALIGNED * A_LINES / 32, A_BYTES, B_HEADS> hand_b;
+    const hand_loader<A_ROW_MAJOR, A_LINES, CLUSTER_N, 0, 0, A_HEADS> hand_a;
+    const hand_loader<!B_ROW_MAJOR, B_LINES, CLUSTER_M, A_UNALIGNED * A_LINES / CLUSTER_N / 32,
+                      A_BYTES, B_HEADS>
+        hand_b;
 
     MEMBER producer(const arguments &args, const tensor_maps &maps, const task_list &tasks,
                     unsigned number, bool leads)
@@ -91,8 +93,8 @@ struct producer {
                    t.column < TILE_N * CLUSTER_N, tasks.tiles.across),
           engine_b(maps.at + (B_UNALIGNED ? 0 : B_MAP), args.b, tasks, t, t.column, t.column_end,
                    t.row < TILE_M * CLUSTER_M, tasks.tiles.down),
-          hand_a(args.a, t.item, t.row, t.row_end, (int)args.k),
-          hand_b(args.b, t.item, t.column, t.column_end, (int)args.k)
+          hand_a(args.a, t.item, t.row, t.row_end, (int)args.k, tasks.rank),
+          hand_b(args.b, t.item, t.column, t.column_end, (int)args.k, tasks.rank)
     {
     }
 
@@ -159,8 +161,11 @@ struct producer {
             hand_b.slide(at);
         fence_for_async_units();
         __syncwarp();
-        if (threadIdx.x % 32 == 0)
+        if (MULTICAST == 1 && elected())
             barrier_arrive(at.full());
+        if (MULTICAST > 1 && elected())
+            barrier_arrive_expecting(at.full(), (A_UNALIGNED ? hand_a.exchange(at) : 0) +
+                                                    (B_UNALIGNED ? hand_b.exchange(at) : 0));
     }
 
     MEMBER void fill(ring &at, bool had_head_start, bool is_last) const

@@ -75,9 +75,24 @@ DEVICE void each_pair(const float (&sums)[TILE_N / 2], int start, Visit visit)
 
 // A row-major D is written in strips of 16 rows by up to 128 bytes. Each warp turns its strips over
 // in shared memory of its own, so it waits for no other.
+//
+// A multiprocessor's stores leave at only 32 bytes a cycle. So a tile's last HELD_STRIPS wait in
+// registers, and go out one at a time while the tensor cores work on the next tile.
 struct strip_writer {
+    static constexpr int PAIR_WORDS = BYTES<D_TYPE> / 2;
+    // A lane's pairs of D's values, in the order of each_pair.
+    template <int COLUMNS> using finished = words<PAIR_WORDS>[COLUMNS > 0 ? COLUMNS / 4 : 1];
+
+    struct destination {
+        box at;
+        int row_end, column_end;
+    };
+
     const int warp;
     unsigned next = 0;
+    int holding = 0;
+    destination held_for;
+    finished<WIDE_STRIP> held[HELD_STRIPS > 0 ? HELD_STRIPS : 1];
 
     // As the copy engine swizzles rows of 32, 64 or 128 bytes. Other widths are left as they are.
     template <int COLUMNS> static MEMBER int offset_of(int row, int column)
@@ -88,77 +103,137 @@ struct strip_writer {
         return offset ^ (offset >> 7 & MASK) << 4;
     }
 
+    template <int COLUMNS>
+    static MEMBER void finish_strip(const arguments &args, const task &t,
+                                    const tile_vectors &vectors, const float (&sums)[TILE_N / 2],
+                                    int top, int start, finished<COLUMNS> &pairs)
+    {
+        const place corner(args, t.output, t.row + top + lane_row(), t.column + lane_column());
+        int count = 0;
+        each_pair<COLUMNS>(sums, start, [&](int row, int column, const float(&pair)[2]) {
+            float values[2];
+#pragma unroll
+            for (int i = 0; i < 2; i++)
+                values[i] =
+                    finish(args, pair[i], corner.load_c(args, row, column + i),
+                           vectors.bias(top + lane_row() + row, lane_column() + column + i));
+            store_wide<D_TYPE>(&pairs[count++], values);
+        });
+    }
+
+    template <int COLUMNS> static MEMBER void put_down(char *strip, const finished<COLUMNS> &pairs)
+    {
+        const int lane = not_hoisted(threadIdx.x) % 32;
+        if constexpr (PAIR_WORDS == 1 && COLUMNS % 16 == 0) {
+#pragma unroll
+            for (int i = 0; i < COLUMNS / 4; i += 4)
+                store_matrices(strip + offset_of<COLUMNS>(lane % 16, 4 * i + lane / 16 * 8),
+                               pairs[i].at[0], pairs[i + 1].at[0], pairs[i + 2].at[0],
+                               pairs[i + 3].at[0]);
+        } else {
+#pragma unroll
+            for (int i = 0; i < COLUMNS / 4; i++) {
+                const int row = lane_row() + i % 2 * 8, column = lane_column() + i / 2 * 8;
+                *(words<PAIR_WORDS> *)(strip + offset_of<COLUMNS>(row, column)) = pairs[i];
+            }
+        }
+    }
+
     // Neighbouring lanes store neighbouring elements, which is all that an unaligned D allows.
     template <int COLUMNS>
-    static MEMBER void store_by_hand(const arguments &args, const char *strip, box at)
+    static MEMBER void store_by_hand(const arguments &args, const char *strip, destination to)
     {
-        const int lane = threadIdx.x % 32, rows = (int)args.m - at.y, columns = (int)args.n - at.x;
-        char *to = place(args, at.item, at.y, at.x + lane).d;
+        const int lane = not_hoisted(threadIdx.x) % 32;
+        const int rows = to.row_end - to.at.y, columns = to.column_end - to.at.x;
+        char *address = place(args, to.at.item, to.at.y, to.at.x + lane).d;
 #pragma unroll 8
-        for (int row = 0; row < 16; row++, to += args.d.ld * BYTES<D_TYPE>)
+        for (int row = 0; row < 16; row++, address += args.d.ld * BYTES<D_TYPE>)
 #pragma unroll
             for (int column = 0; column < COLUMNS; column += 32)
                 if (row < rows && column + lane < lesser(columns, COLUMNS))
                     store_bits<D_TYPE>(
-                        to, column,
+                        address, column,
                         load_bits<D_TYPE>(strip + offset_of<COLUMNS>(row, column + lane), 0));
     }
 
     template <int COLUMNS>
-    MEMBER void write_strip(const arguments &args, const tensor_maps &maps, const task &t,
-                            const tile_vectors &vectors, const float (&sums)[TILE_N / 2], int top,
-                            int start)
+    MEMBER void send(const arguments &args, const tensor_maps &maps, const finished<COLUMNS> &pairs,
+                     destination to)
     {
         char *strip = shared + STRIPS + (warp * STRIPS_PER_WARP + next) * STRIP_BYTES;
         next = next + 1 == STRIPS_PER_WARP ? 0 : next + 1;
         if (!D_UNALIGNED && elected())
             box_stores_wait<(STRIPS_PER_WARP > 0 ? STRIPS_PER_WARP - 1 : 0)>();
         __syncwarp();
-
-        // All are finished before any is stored, so that the loads of C and bias overlap.
-        const place corner(args, t.output, t.row + top + lane_row(), t.column + lane_column());
-        float values[COLUMNS / 4][2];
-        int count = 0;
-        each_pair<COLUMNS>(sums, start, [&](int row, int column, const float(&pair)[2]) {
-#pragma unroll
-            for (int i = 0; i < 2; i++)
-                values[count][i] =
-                    finish(args, pair[i], corner.load_c(args, row, column + i),
-                           vectors.bias(top + lane_row() + row, lane_column() + column + i));
-            count++;
-        });
-        count = 0;
-        each_pair<COLUMNS>(sums, start, [&](int row, int column, const float(&)[2]) {
-            const int offset = offset_of<COLUMNS>(lane_row() + row, lane_column() + column - start);
-            store_wide<D_TYPE>(strip + offset, values[count++]);
-        });
+        put_down<COLUMNS>(strip, pairs);
 
         // The copy engine would not stop where a group does.
-        const box at = {t.column + start, t.row + top, RAGGED_M ? 0 : t.output};
-        const bool by_hand = D_UNALIGNED || (RAGGED_M && at.y + 16 > t.row_end);
+        const bool by_hand = D_UNALIGNED || (RAGGED_M && to.at.y + 16 > to.row_end);
         if (!by_hand)
             fence_for_async_units();
         __syncwarp();
         if (by_hand)
-            store_by_hand<COLUMNS>(args, strip, at);
+            store_by_hand<COLUMNS>(args, strip, to);
         if (!D_UNALIGNED && elected()) {
             if (!by_hand)
-                box_store(maps.at[COLUMNS == WIDE_STRIP ? WIDE_MAP : NARROW_MAP], at,
+                box_store(maps.at[COLUMNS == WIDE_STRIP ? WIDE_MAP : NARROW_MAP], to.at,
                           shared_address(strip));
             box_stores_commit(); // even of none, since the wait above counts strips
         }
     }
 
-    MEMBER void write(const arguments &args, const tensor_maps &maps, const task &t,
-                      const tile_vectors &vectors, const float (&sums)[TILE_N / 2], int top)
+    // The others move up, since registers cannot be indexed.
+    MEMBER void send_one_held(const arguments &args, const tensor_maps &maps)
     {
+        if (HELD_STRIPS == 0 || holding == 0)
+            return;
+        send<WIDE_STRIP>(args, maps, held[0], held_for);
+        holding--;
+        held_for.at.x += WIDE_STRIP;
+#pragma unroll
+        for (int strip = 1; strip < HELD_STRIPS; strip++)
+#pragma unroll
+            for (int i = 0; i < WIDE_STRIP / 4; i++)
+                held[strip - 1][i] = held[strip][i];
+    }
+
+    MEMBER void send_all_held(const arguments &args, const tensor_maps &maps)
+    {
+#pragma unroll 1
+        while (HELD_STRIPS > 0 && holding > 0)
+            send_one_held(args, maps);
+    }
+
+    // If it `holds`, nothing may be held yet.
+    MEMBER void write(const arguments &args, const tensor_maps &maps, const task &t,
+                      const tile_vectors &vectors, const float (&sums)[TILE_N / 2], int top,
+                      bool holds)
+    {
+        constexpr int WIDE_STRIPS = TILE_N / WIDE_STRIP;
+        const int sent = WIDE_STRIPS - (holds ? HELD_STRIPS : 0);
+        auto from = [&](int start) {
+            const box at = {t.column + start, t.row + top, RAGGED_M ? 0 : t.output};
+            return destination{at, (int)args.m, (int)args.n};
+        };
         if (t.row + top >= args.m)
             return;
 #pragma unroll
-        for (int start = 0; start + WIDE_STRIP <= TILE_N; start += WIDE_STRIP)
-            write_strip<WIDE_STRIP>(args, maps, t, vectors, sums, top, start);
-        if constexpr (NARROW_STRIP > 0)
-            write_strip<NARROW_STRIP>(args, maps, t, vectors, sums, top, TILE_N - NARROW_STRIP);
+        for (int strip = 0; strip < sent; strip++) {
+            finished<WIDE_STRIP> pairs;
+            finish_strip<WIDE_STRIP>(args, t, vectors, sums, top, strip * WIDE_STRIP, pairs);
+            send<WIDE_STRIP>(args, maps, pairs, from(strip * WIDE_STRIP));
+        }
+        if constexpr (NARROW_STRIP > 0) {
+            finished<NARROW_STRIP> pairs;
+            finish_strip<NARROW_STRIP>(args, t, vectors, sums, top, TILE_N - NARROW_STRIP, pairs);
+            send<NARROW_STRIP>(args, maps, pairs, from(TILE_N - NARROW_STRIP));
+        }
+#pragma unroll
+        for (int strip = sent; strip < WIDE_STRIPS; strip++)
+            finish_strip<WIDE_STRIP>(args, t, vectors, sums, top, strip * WIDE_STRIP,
+                                     held[strip - sent]);
+        holding = WIDE_STRIPS - sent;
+        held_for = from(sent * WIDE_STRIP);
     }
 };
 
@@ -175,10 +250,46 @@ DEVICE void write_directly(const arguments &args, const task &t, const tile_vect
     });
 }
 
+// When two teams share each step, a consumer of the second hands its sums to one of the first.
+struct handover {
+    static constexpr int RUNS = SLABS * TILE_N / 8;
+    floats4 *runs;
+    int filled, emptied; // named barriers
+
+    MEMBER explicit handover(int member)
+        : runs((floats4 *)(shared + HANDOVER) + member * RUNS * WARPGROUP +
+               threadIdx.x % WARPGROUP),
+          filled(HANDOVER_BARRIER + 2 * member), emptied(filled + 1)
+    {
+    }
+
+    MEMBER void give(const tile_sums &sums, int turn) const
+    {
+        if (turn > 0)
+            named_barrier_wait(emptied, 2 * WARPGROUP);
+#pragma unroll
+        for (int i = 0; i < RUNS; i++) {
+            const float *run = &sums[i / (TILE_N / 8)][i % (TILE_N / 8) * 4];
+            runs[i * WARPGROUP] = {run[0], run[1], run[2], run[3]};
+        }
+        named_barrier_arrive(filled, 2 * WARPGROUP);
+    }
+
+    MEMBER void take(tile_sums &sums, bool is_last) const
+    {
+        named_barrier_wait(filled, 2 * WARPGROUP);
+#pragma unroll
+        for (int i = 0; i < 4 * RUNS; i++)
+            sums[i / (TILE_N / 2)][i % (TILE_N / 2)] += runs[i / 4 * WARPGROUP].at[i % 4];
+        if (!is_last)
+            named_barrier_arrive(emptied, 2 * WARPGROUP);
+    }
+};
+
 // When a cluster shares a tile's K, each block owns some of the tile's parcels. All blocks send it
 // theirs, and it adds them up in the order of the senders' ranks.
 struct cluster_sum {
-    static constexpr int ACROSS = TILE_N / 8, WARPS = CONSUMERS * 4;
+    static constexpr int ACROSS = TILE_N / 8, WARPS = TEAM * 4;
     const int rank, warp;
 
     MEMBER int own_parcels() const

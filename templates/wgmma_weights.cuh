@@ -9,37 +9,6 @@ DEVICE unsigned in_both_halves(float value)
     return encode_pair<B_TYPE>(value, value);
 }
 
-// From where `byte` of the row would be without the copy engine's swizzle.
-template <class Bits> DEVICE Bits read_weights(const char *stage, unsigned row, unsigned byte)
-{
-    const int swizzle = row * A_LINE_BYTES >> 7 & A_LINE_BYTES / 16 - 1;
-    return *(const Bits *)(stage + row * A_LINE_BYTES + (byte ^ swizzle << 4));
-}
-
-// The bits above each code are left as they fall.
-DEVICE void spread_codes(const char *stage, unsigned row, unsigned k, unsigned (&codes)[8])
-{
-    const int start = k * BITS<A_TYPE> / 8, quarter = threadIdx.x % 4;
-#pragma unroll
-    for (int i = 0; i < 8; i++) {
-        if constexpr (BITS<A_TYPE> == 8 && A_INTERLEAVED) {
-            const unsigned word =
-                read_weights<words<4>>(stage, row, start + 16 * quarter).at[i / 2];
-            codes[i] = __byte_perm(word, 0, i % 2 ? 0x3322 : 0x1100);
-        } else if constexpr (BITS<A_TYPE> == 8) {
-            const unsigned pair =
-                read_weights<unsigned short>(stage, row, start + 8 * i + 2 * quarter);
-            codes[i] = __byte_perm(pair, 0, 0x1100);
-        } else if constexpr (A_INTERLEAVED) {
-            codes[i] =
-                read_weights<words<2>>(stage, row, start + 8 * quarter).at[i / 4] >> i % 4 * 4;
-        } else {
-            const unsigned word = read_weights<words<4>>(stage, row, start + i / 4 * 16).at[i % 4];
-            codes[i] = __byte_perm(word, word >> 4, 0x0400 + 0x0101 * quarter);
-        }
-    }
-}
-
 DEVICE unsigned values_of(unsigned codes)
 {
     constexpr bool SIGNED = A_TYPE == I8 || A_TYPE == I4;
@@ -66,24 +35,75 @@ DEVICE unsigned times_scale(unsigned pair, float scale)
                                    decode<B_TYPE>(pair >> 16) * scale);
 }
 
-// For the four instructions that take 64 of the step's K, from `k` on. `top` is the warp's first
-// row.
-DEVICE void convert_weights(ring at, int top, unsigned k, unsigned (&weights)[4][4])
-{
-    const step_scales scales(at);
+// A lane's share of 64 rows by 64 of K: two rows, for four instructions. Packed weights take few
+// registers, so they are read well before they are converted.
+struct weights_piece {
+    static constexpr int ROW_BYTES = 8 * BITS<A_TYPE>, PACKED_WORDS = ROW_BYTES / 16;
+    static constexpr int GROUPS = GROUP_K < 64 ? 64 / GROUP_K : 1;
+
+    const char *stage;
+    unsigned offset; // of the first row's codes, swizzled
+    words<PACKED_WORDS> packed[2];
+    float scales[2][GROUPS], zeros[2][GROUPS];
+
+    // The copy engine's swizzle repeats every eight rows.
+    template <class Bits> MEMBER Bits read_at(int half, unsigned byte) const
+    {
+        return *(const Bits *)(stage + half * 8 * A_LINE_BYTES + (offset ^ byte));
+    }
+
+    // `top` is the warp's first row. The piece is number `first` + `later` along the step, where
+    // `later` is 0, or else 1 after an even `first`.
+    MEMBER void read(ring at, int top, unsigned first, unsigned later)
+    {
+        const step_scales of_step(at);
+        const unsigned row = A_INTERLEAVED ? top + lane_row() : not_hoisted(top + lane_row()),
+                       k = 64 * (first | later);
+        const unsigned swizzle = row * A_LINE_BYTES >> 7 & A_LINE_BYTES / 16 - 1;
+        stage = shared + at.stage * STAGE_BYTES;
+        offset = (row * A_LINE_BYTES | swizzle << 4) ^ first * ROW_BYTES ^ later * ROW_BYTES;
 #pragma unroll
-    for (int half = 0; half < 2; half++) {
-        const int row = top + lane_row() + 8 * half;
-        unsigned codes[8];
-        spread_codes(shared + at.stage * STAGE_BYTES, row, k, codes);
+        for (int half = 0; half < 2; half++) {
+            if constexpr (A_INTERLEAVED)
+                packed[half] = read_at<words<PACKED_WORDS>>(half, threadIdx.x % 4 * ROW_BYTES / 4);
 #pragma unroll
-        for (int i = 0; i < 8; i++) {
-            unsigned pair = values_of(codes[i]);
-            if constexpr (ZEROS > 0)
-                pair = subtract_pairs<B_TYPE>(pair, in_both_halves(scales.zero(row, k + 8 * i)));
-            if constexpr (A_SCALES > 0)
-                pair = times_scale(pair, scales.of_a(row, k + 8 * i));
-            weights[i / 2][i % 2 * 2 + half] = pair;
+            for (int group = 0; group < GROUPS; group++) {
+                const unsigned depth = GROUP_K > 64 ? 64 * first : k + group * GROUP_K;
+                scales[half][group] = of_step.of_a(row + 8 * half, depth);
+                zeros[half][group] = ZEROS > 0 ? of_step.zero(row + 8 * half, depth) : 0;
+            }
         }
     }
-}
+
+    // The codes of pair i. The bits above each are left as they fall.
+    MEMBER unsigned spread(int half, int i) const
+    {
+        const int quarter = threadIdx.x % 4;
+        if constexpr (BITS<A_TYPE> == 8 && A_INTERLEAVED) {
+            return __byte_perm(packed[half].at[i / 2], 0, i % 2 ? 0x3322 : 0x1100);
+        } else if constexpr (BITS<A_TYPE> == 8) {
+            return __byte_perm(read_at<unsigned short>(half, 8 * i + 2 * quarter), 0, 0x1100);
+        } else if constexpr (A_INTERLEAVED) {
+            return packed[half].at[i / 4] >> i % 4 * 4;
+        } else {
+            const unsigned word = read_at<words<4>>(half, i / 4 * 16).at[i % 4];
+            return __byte_perm(word, 0, 0x4440 + quarter) * 0x1001;
+        }
+    }
+
+    MEMBER void convert(unsigned (&weights)[4][4]) const
+    {
+#pragma unroll
+        for (int half = 0; half < 2; half++)
+#pragma unroll
+            for (int i = 0; i < 8; i++) {
+                unsigned pair = values_of(spread(half, i));
+                if constexpr (ZEROS > 0)
+                    pair =
+                        subtract_pairs<B_TYPE>(pair, in_both_halves(zeros[half][i * GROUPS / 8]));
+                if constexpr (A_SCALES > 0)
+                    pair = times_scale(pair, scales[half][i * GROUPS / 8]);
+                weights[i / 2][i % 2 * 2 + half] = pair;
+            }
+    }
+};

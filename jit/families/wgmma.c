@@ -30,11 +30,11 @@ static void describe(const struct tiling *t, char *text, size_t size)
     if (t->cluster_m * t->cluster_n * t->cluster_k > 1)
         snprintf(cluster, sizeof cluster, " cluster%dx%dx%d", t->cluster_m % 10, t->cluster_n % 10,
                  t->cluster_k % 10);
-    snprintf(text, size, "%dx%d%s stages%d%s%s", t->tile_m, t->tile_n,
+    snprintf(text, size, "%dx%d%s stages%d%s%s%s", t->tile_m, t->tile_n,
              t->tile_k == 256   ? "x256"
              : t->tile_k == 128 ? "x128"
                                 : "",
-             t->stages, cluster,
+             t->stages, cluster, t->warps_k > 1 ? " teams" : "",
              t->ping_pong       ? " ping-pong"
              : t->residents > 1 ? " paired"
                                 : "");
@@ -72,11 +72,16 @@ static void spell_instruction(const struct problem *p, const struct tiling *t,
     source_append(source, "\n");
 }
 
+/* As few as it needs, or 0 where all threads keep an equal share. */
 static int producer_registers(const struct problem *p, const struct tiling *t)
 {
     if (wgmma_consumers(t) == 1 || t->residents > 1)
         return 0;
-    return wgmma_hand_lines(p, t) ? 136 : wgmma_converts(p) ? 72 : 40;
+    if (wgmma_hand_lines(p, t))
+        return 136;
+    if (wgmma_converts(p))
+        return 64;
+    return wgmma_step_scales(p, t).count && t->tile_n < 192 ? 56 : 40;
 }
 
 /* A whole warpgroup produces where it has lines or scales to load, or registers to give away. */

@@ -24,12 +24,14 @@ enum { WGMMA_LINE_BYTES = 128 };
 
 int wgmma_consumers(const struct tiling *tiling);
 int wgmma_b_lines(const struct problem *problem, const struct tiling *tiling);
+
+/* How many lines of a step one block loads by hand. */
 int wgmma_hand_lines(const struct problem *problem, const struct tiling *tiling);
 
-/* The scales beside each stage: one for each `group_k` of K, and `a_run` rows or `b_run` columns.
- */
+/* A step's `count` scales: one for each `group_k` of K, and `a_run` rows or `b_run` columns. They
+ * are fetched for `span` steps at once. */
 struct step_scales {
-    int group_k, a_run, b_run, count;
+    int group_k, a_run, b_run, count, span;
 };
 
 struct step_scales wgmma_step_scales(const struct problem *problem, const struct tiling *tiling);
@@ -39,6 +41,9 @@ int wgmma_strip_columns(const struct problem *problem);
 int wgmma_strips_in_tile(const struct problem *problem, const struct tiling *tiling);
 int wgmma_fewest_strips(const struct problem *problem, const struct tiling *tiling);
 int wgmma_strips_per_warp(const struct multiply *multiply, const struct tiling *tiling);
+
+/* How many strips a warp holds in registers, to be written during its next tile. */
+int wgmma_held_strips(const struct multiply *multiply, const struct tiling *tiling);
 
 int wgmma_shared_bytes(const struct problem *problem, const struct tiling *tiling, int strips);
 int wgmma_shared_budget(const struct multiply *multiply, const struct tiling *tiling);

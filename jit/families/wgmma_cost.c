@@ -12,39 +12,58 @@ static const struct {
     double l2_line, l2_added, empty_line;              /* of the whole device's L2, for one line */
     double slide;                                      /* for a warp to load 32 lines by hand */
     double latency, least_step, least_hand_step, step_sharpness;
-    double tile, hand_drain;                                              /* to finish any tile */
+    double instruction, convert_tensor, convert_step, lone_tensor, lone_piece; /* of weights */
+    double fold_tensor, fold_sum, fold_latency, late_product;                  /* of FP8 */
+    double scale, scales_start_us; /* to fetch one that changes along K, and the first */
+    double tile, hand_drain;       /* to finish any tile */
     double strip_byte, blocked_byte, hand_byte, direct_byte, parcel_byte; /* and each byte of it */
     double shown_ping_pong, shown_paired; /* the share of finishing that nothing hides */
     double shown_last; /* that memory traffic does not hide, after the last wave */
     double read_cost, write_cost, wave_sharpness;
+    double l2_stall, crowding; /* what slows device memory: see memory_us */
+    double uneven;             /* the chance of one more wave of groups' tiles, after a full one */
 } fit = {
-    .start_us = 2.1,
-    .early_start_us = 1.35,
-    .cluster_start_us = 0.095,
+    .start_us = 1.91,
+    .early_start_us = 1.06,
+    .cluster_start_us = 0.121,
     .slide = 976,
-    .line = 1.24,
+    .line = 1.41,
     .empty_line = 0.116,
     .straddling_line = 0.388,
     .line_across = 3.63,
-    .l2_line = 0.0205,
-    .l2_added = 0.00161,
-    .latency = 1170,
-    .least_step = 218,
+    .l2_line = 0.0137,
+    .l2_added = 0.00191,
+    .latency = 1160,
+    .least_step = 241,
     .least_hand_step = 338,
-    .step_sharpness = 8.43,
-    .tile = 1020,
-    .strip_byte = 0.026,
+    .step_sharpness = 4.47,
+    .instruction = 2.12,
+    .convert_tensor = 0.938,
+    .convert_step = 367,
+    .lone_tensor = 0.182,
+    .lone_piece = 58.3,
+    .fold_tensor = 1.09,
+    .fold_sum = 0.897,
+    .fold_latency = 138,
+    .late_product = 125,
+    .scale = 0.514,
+    .scales_start_us = 0.295,
+    .crowding = 0.119,
+    .l2_stall = 0.00424,
+    .uneven = 0.312,
+    .tile = 883,
+    .strip_byte = 0.023,
     .hand_byte = 0.0767,
-    .direct_byte = 0.0836,
-    .blocked_byte = 0.0049,
-    .parcel_byte = 0.0622,
+    .direct_byte = 0.0756,
+    .blocked_byte = 0.00503,
+    .parcel_byte = 0.0599,
     .hand_drain = 3270,
-    .shown_ping_pong = 0.612,
-    .shown_paired = 0.511,
-    .shown_last = 0.477,
-    .read_cost = 0.97,
-    .write_cost = 1.05,
-    .wave_sharpness = 3.59,
+    .shown_ping_pong = 0.366,
+    .shown_paired = 0.503,
+    .shown_last = 0.605,
+    .read_cost = 0.904,
+    .write_cost = 1.02,
+    .wave_sharpness = 5.53,
 };
 
 /* What one step of one tile asks of the memory system for A or B. */
@@ -73,16 +92,54 @@ static struct traffic traffic_of(const struct multiply *multiply, const struct t
                             last_step + last_tile};
 }
 
-/* A step of a consumer that folds or converts, and waits for its instructions. From their counts.
- */
-static double serial_cycles(const struct problem *p, const struct tiling *t, double tensor)
+/* What a step asks of a multiprocessor's arithmetic, and how long a consumer takes over its share
+ * even if nothing is in its way. */
+struct load {
+    double shared, serial;
+};
+
+/* For each thread's share of a piece of 64 by 64 weights, as wgmma_weights.cuh has them. */
+static double conversion_instructions(const struct problem *p)
 {
-    const double latency = 200, each = (double)t->tile_m / wgmma_consumers(t);
-    if (wgmma_folds(p))
-        return tensor / wgmma_consumers(t) + each / 64 * (latency + t->tile_n);
-    if (wgmma_converts(p))
-        return fmax(tensor / wgmma_consumers(t), t->tile_m * t->tile_k / 36.0) + 1.5 * latency;
-    return 0;
+    const bool is_wide = dtype_bits(p->a.dtype) == 8;
+    const double spread = (is_wide ? 1 : 0.75) + (p->a.layout != JIT_GEMM_INTERLEAVED_1);
+    const double value = 2 + (is_wide && p->b.dtype == JIT_GEMM_BF16);
+    const double scale = !p->scale_a.block_k ? 0 : p->scale_a.dtype == p->b.dtype ? 1 : 5;
+    return 16 * (spread + value + scale + (p->zero_a.dtype != JIT_GEMM_NONE));
+}
+
+static struct load convert_load(const struct problem *p, const struct tiling *t, double tensor)
+{
+    const double pieces = t->tile_m * t->tile_k / 4096.0;
+    const double converting = pieces * conversion_instructions(p) * fit.instruction;
+    const double waiting = tensor * fit.lone_tensor + pieces * fit.lone_piece;
+    return (struct load){hypot(converting, tensor * fit.convert_tensor),
+                         waiting / wgmma_consumers(t) + fit.convert_step};
+}
+
+static struct load fold_load(const struct problem *p, const struct tiling *t, double tensor)
+{
+    const bool multiplies_scales =
+        p->scale_a.block_k && p->scale_b.block_k && wgmma_step_scales(p, t).b_run < t->tile_n;
+    const double slab =
+        fit.fold_latency + t->tile_n / 2.0 * fit.fold_sum + multiplies_scales * fit.late_product;
+    return (struct load){tensor * fit.fold_tensor,
+                         (tensor + t->tile_m / 64.0 * slab) / wgmma_consumers(t)};
+}
+
+static struct load arithmetic_load(const struct problem *p, const struct tiling *t)
+{
+    const double tensor = t->tile_m * t->tile_n * t->tile_k * dtype_bits(p->b.dtype) / 32768.0;
+    return wgmma_converts(p) ? convert_load(p, t, tensor)
+           : wgmma_folds(p)  ? fold_load(p, t, tensor)
+                             : (struct load){tensor, 0};
+}
+
+/* What `active` multiprocessors take from L2 in a step. */
+static double l2_lines(const struct multiply *multiply, const struct tiling *t, double active)
+{
+    const struct traffic a = traffic_of(multiply, t, true), b = traffic_of(multiply, t, false);
+    return active * (a.cycles / t->cluster_n + b.cycles / t->cluster_m) / fit.line;
 }
 
 /* A step, on a multiprocessor that runs `together` blocks while `active` multiprocessors load. */
@@ -92,11 +149,11 @@ static double step_cycles(const struct multiply *multiply, const struct tiling *
     const struct problem *p = &multiply->problem;
     const struct traffic a = traffic_of(multiply, t, true), b = traffic_of(multiply, t, false);
     const double hand = wgmma_hand_lines(p, t), in_flight = t->stages - (hand > 0 ? 2.5 : 1.5);
-    const double from_l2 = active * (a.cycles / t->cluster_n + b.cycles / t->cluster_m) / fit.line;
-    const double tensor = t->tile_m * t->tile_n * t->tile_k * dtype_bits(p->b.dtype) / 32768.0;
+    const double from_l2 = l2_lines(multiply, t, active);
+    const struct load arithmetic = arithmetic_load(p, t);
     const double units[] = {
-        tensor,
-        serial_cycles(p, t, tensor) / together,
+        arithmetic.shared + wgmma_step_scales(p, t).count * fit.scale,
+        arithmetic.serial / together,
         a.cycles + b.cycles,
         from_l2 * fit.l2_line,
         active * (a.empty_lines / t->cluster_n + b.empty_lines / t->cluster_m) * fit.empty_line,
@@ -132,6 +189,27 @@ static double usable_multiprocessors(const struct multiply *multiply, int cluste
     return cluster <= 2 ? multiply->multiprocessors : fmin(multiply->multiprocessors, placed + 0.5);
 }
 
+/* Blocks that start beside a reduction crowd into the room that it leaves, unless large clusters
+ * spread them. */
+static double memory_us(const struct multiply *multiply, const struct tiling *t, double blocks,
+                        double steps, bool starts_early)
+{
+    const bool is_crowded =
+        starts_early && multiply->splits > 1 && t->cluster_m * t->cluster_n <= 2;
+    const double stalls = steps * l2_lines(multiply, t, blocks) * fit.l2_stall;
+    return multiply_memory_us(multiply, fit.read_cost, fit.write_cost) *
+               (1 + is_crowded * fit.crowding) +
+           stalls / multiply->device->target.cycles_per_us;
+}
+
+static double start_us(const struct multiply *multiply, const struct tiling *t, bool is_early)
+{
+    const bool has_cluster = t->cluster_m * t->cluster_n * t->cluster_k > 1;
+    const bool has_scales = wgmma_step_scales(&multiply->problem, t).count > 0;
+    return (is_early ? fit.early_start_us : fit.start_us) + has_cluster * fit.cluster_start_us +
+           has_scales * fit.scales_start_us;
+}
+
 double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *t)
 {
     const int cluster = t->cluster_m * t->cluster_n * t->cluster_k;
@@ -143,22 +221,23 @@ double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *t
     const double finish = finish_cycles(multiply, t);
     const double shown = t->ping_pong ? fit.shown_ping_pong : together > 1 ? fit.shown_paired : 1;
     const double cycles_per_us = multiply->device->target.cycles_per_us;
-    const double memory_us = multiply_memory_us(multiply, fit.read_cost, fit.write_cost);
+    const bool starts_early = t->residents * usable >= 2 * blocks;
+    const double memory = memory_us(multiply, t, blocks, steps, starts_early);
 
     const double full_loop = steps * step_cycles(multiply, t, together, usable);
     const double full_wave[] = {
         fmax(full_loop + finish * shown, (full_loop + finish) / 2) / cycles_per_us,
-        memory_us * usable / blocks,
+        memory * usable / blocks,
     };
     const double stragglers = blocks - (waves - 1) * usable;
     const double last_loop = steps * step_cycles(multiply, t, together, stragglers);
     const double overlapped = finish * shown * (1 - fit.shown_last);
     const double last_wave[] = {(last_loop + overlapped) / cycles_per_us,
-                                memory_us * stragglers / blocks};
+                                memory * stragglers / blocks};
+    const double extra_waves = multiply->problem.ragged ? fit.uneven * stragglers / usable : 0;
 
-    const bool starts_early = t->residents * usable >= 2 * blocks;
-    return (starts_early ? fit.early_start_us : fit.start_us) +
-           (cluster > 1) * fit.cluster_start_us +
+    return start_us(multiply, t, starts_early) +
            (waves - 1) * soft_maximum(full_wave, 2, fit.wave_sharpness) +
-           soft_maximum(last_wave, 2, fit.wave_sharpness) + (finish - overlapped) / cycles_per_us;
+           soft_maximum(last_wave, 2, fit.wave_sharpness) +
+           (finish - overlapped + extra_waves * last_loop) / cycles_per_us;
 }

@@ -8,11 +8,12 @@ enum {
     PARCEL_BYTES = 16 * 8 * 4,
     VECTOR_BYTES = 256 * 4,
     RESERVED_SHARED_BYTES = 1024, /* by the system, for each block */
+    SCALE_THREADS = 96,
 };
 
 int wgmma_consumers(const struct tiling *t)
 {
-    return t->ping_pong ? 2 : t->warps_m / 4;
+    return t->ping_pong ? 2 : t->warps_m / 4 * t->warps_k;
 }
 
 int wgmma_strip_columns(const struct problem *p)
@@ -27,7 +28,8 @@ int wgmma_b_lines(const struct problem *p, const struct tiling *t)
 
 int wgmma_hand_lines(const struct problem *p, const struct tiling *t)
 {
-    return (p->a.unaligned ? t->tile_m : 0) + (p->b.unaligned ? wgmma_b_lines(p, t) : 0);
+    return (p->a.unaligned ? t->tile_m / t->cluster_n : 0) +
+           (p->b.unaligned ? wgmma_b_lines(p, t) / t->cluster_m : 0);
 }
 
 static int stage_bytes(const struct problem *p, const struct tiling *t)
@@ -54,6 +56,10 @@ struct step_scales wgmma_step_scales(const struct problem *p, const struct tilin
     const int zeros = p->zero_a.dtype != JIT_GEMM_NONE ? t->tile_m : 0;
     const int of_b = p->scale_b.block_k ? t->tile_n / s.b_run : 0;
     s.count = (int)round_up(t->tile_k / s.group_k * (of_a + zeros) + of_b, 4);
+    /* A longer span takes more registers, and the first step waits for all of it. */
+    const int longest = wgmma_folds(p) && t->tile_m > 64 && t->residents == 1 ? 8 : 4;
+    const int held = SCALE_THREADS * 3 * longest;
+    s.span = (int)power_of_two_at_most(clamp64(held / max64(s.count, 1), 1, longest));
     return s;
 }
 
@@ -74,11 +80,13 @@ int wgmma_shared_bytes(const struct problem *p, const struct tiling *t, int stri
 {
     const int vectors =
         (p->bias_dtype != JIT_GEMM_NONE) + spans_k(&p->scale_a) + spans_k(&p->scale_b);
+    const int in_tile = t->tile_m / 16 * (t->tile_n / 8);
     const int parcels =
-        t->cluster_k > 1 ? (int)round_up(t->tile_m / 16 * (t->tile_n / 8), t->cluster_k) : 0;
-    return t->stages * (stage_bytes(p, t) + 4 * wgmma_step_scales(p, t).count) + head_bytes(p, t) +
-           parcels * PARCEL_BYTES +
-           wgmma_consumers(t) * (4 * strips * STRIP_BYTES + vectors * VECTOR_BYTES) +
+        (t->cluster_k > 1 ? (int)round_up(in_tile, t->cluster_k) : 0) + (t->warps_k - 1) * in_tile;
+    const struct step_scales scales = wgmma_step_scales(p, t);
+    return t->stages * stage_bytes(p, t) + (t->stages + scales.span - 1) * 4 * scales.count +
+           head_bytes(p, t) + parcels * PARCEL_BYTES +
+           wgmma_consumers(t) / t->warps_k * (4 * strips * STRIP_BYTES + vectors * VECTOR_BYTES) +
            (t->stages + 1) * 16 + (t->sum_buffers ? (t->sum_buffers + 1) * 16 : 0);
 }
 
@@ -110,4 +118,17 @@ int wgmma_strips_per_warp(const struct multiply *multiply, const struct tiling *
     while (strips > 1 && wgmma_shared_bytes(p, t, strips) > wgmma_shared_budget(multiply, t))
         strips--;
     return strips;
+}
+
+/* Each takes 16 registers, and needs a next tile to hide behind. More than two gain nothing. */
+int wgmma_held_strips(const struct multiply *multiply, const struct tiling *t)
+{
+    const struct problem *p = &multiply->problem;
+    const int sums = t->tile_m * t->tile_n / (32 * t->warps_m);
+    const bool is_hidden_anyway = t->ping_pong || t->residents > 1 || t->sum_buffers;
+    const bool is_busy = wgmma_folds(p) || wgmma_converts(p) || wgmma_hand_lines(p, t);
+    if (wgmma_strips_in_tile(p, t) == 0 || p->d.unaligned || is_hidden_anyway || is_busy ||
+        multiply_tiles(multiply, t->tile_m, t->tile_n) <= multiply->multiprocessors)
+        return 0;
+    return (int)clamp64(min64(t->tile_n / wgmma_strip_columns(p), (176 - sums) / 16), 0, 2);
 }

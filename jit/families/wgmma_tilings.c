@@ -5,7 +5,7 @@
 
 enum {
     MAX_STAGES = 16,
-    MAX_STEP_GROUPS = 512, /* of weights, whose scales one warp holds in its registers */
+    MAX_STEP_GROUPS = 512, /* of weights, whose scales three warps hold in their registers */
 };
 
 struct proposal {
@@ -44,7 +44,7 @@ static int invariant_slices(const struct multiply *multiply)
 
 static void offer_clusters(const struct proposal *proposal, struct tiling t)
 {
-    static const int slice_counts[] = {2, 3, 4, 6, 8};
+    static const int slice_counts[] = {2, 3, 4, 8};
     const struct multiply *multiply = proposal->multiply;
     const struct problem *p = &proposal->item;
     const double tiles = multiply_tiles(multiply, t.tile_m, t.tile_n);
@@ -57,7 +57,7 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
     }
     offer_stages(proposal, t);
 
-    for (int sharers = 2; sharers <= 4 && !wgmma_hand_lines(p, &t); sharers *= 2) {
+    for (int sharers = 2; sharers <= (wgmma_hand_lines(p, &t) ? 2 : 4); sharers *= 2) {
         if (sharers > multiply->multiprocessors ||
             (sharers > 2 && tiles > multiply->multiprocessors))
             break;
@@ -88,6 +88,8 @@ static bool sums_fit(const struct problem *p, const struct tiling *t)
     const bool by_hand = wgmma_hand_lines(p, t) > 0;
     /* Swapped the other way it would have strips, but weights have no such choice. */
     if (p->d.layout == JIT_GEMM_COL_MAJOR && sums > (wgmma_converts(p) ? 128 : 64))
+        return false;
+    if (t->warps_k > 1 && sums > 32)
         return false;
     if (t->residents == 1)
         return held <= 192 && sums <= (by_hand || p->c.dtype != JIT_GEMM_NONE ? 128 : 192);
@@ -126,32 +128,41 @@ static struct problem large_item(const struct problem *problem)
     return item;
 }
 
+/* A consumer that waits for each step needs the other to be multiplying too, so it takes no turns.
+ * Teams change the order of the sums. */
+static bool suits(const struct problem *p, const struct tiling *t)
+{
+    return (t->tile_m == 64 || p->m > t->tile_m / 2) &&
+           (!t->ping_pong || !(wgmma_folds(p) || wgmma_converts(p))) &&
+           (t->warps_k == 1 || (wgmma_converts(p) && !p->batch_invariant));
+}
+
 void wgmma_propose(const struct multiply *multiply, tiling_visitor offer, void *user)
 {
     static const struct tiling forms[] = {
-        {.tile_m = 64, .warps_m = 4, .residents = 2},
-        {.tile_m = 64, .warps_m = 4, .residents = 1},
-        {.tile_m = 128, .warps_m = 8, .residents = 2},
-        {.tile_m = 128, .warps_m = 8, .residents = 1},
-        {.tile_m = 256, .warps_m = 8, .residents = 1},
-        {.tile_m = 64, .warps_m = 4, .residents = 1, .ping_pong = true},
-        {.tile_m = 128, .warps_m = 4, .residents = 1, .ping_pong = true},
+        {.tile_m = 64, .warps_m = 4, .warps_k = 1, .residents = 2},
+        {.tile_m = 64, .warps_m = 4, .warps_k = 1, .residents = 1},
+        {.tile_m = 64, .warps_m = 4, .warps_k = 2, .residents = 2},
+        {.tile_m = 64, .warps_m = 4, .warps_k = 2, .residents = 1},
+        {.tile_m = 128, .warps_m = 8, .warps_k = 1, .residents = 2},
+        {.tile_m = 128, .warps_m = 8, .warps_k = 1, .residents = 1},
+        {.tile_m = 128, .warps_m = 8, .warps_k = 2, .residents = 1},
+        {.tile_m = 128, .warps_m = 4, .warps_k = 1, .residents = 1, .ping_pong = true},
+        {.tile_m = 256, .warps_m = 8, .warps_k = 1, .residents = 1},
     };
     const struct proposal proposal = {multiply, large_item(&multiply->problem), offer, user};
     const struct problem *p = &proposal.item;
-    /* A step is at least a line of B, and at most a line of A. Its length shapes a split's bits. */
-    const int shortest = WGMMA_LINE_BYTES * 8 / dtype_bits(p->b.dtype);
+    /* A step is a line of B, or for weights more, up to a line of A. Its length shapes a split's
+     * bits. */
+    const int line_of_b = WGMMA_LINE_BYTES * 8 / dtype_bits(p->b.dtype);
     const int longest =
-        p->batch_invariant ? shortest : WGMMA_LINE_BYTES * 8 / dtype_bits(p->a.dtype);
+        p->batch_invariant ? line_of_b : WGMMA_LINE_BYTES * 8 / dtype_bits(p->a.dtype);
     for (int i = 0; i < COUNT_OF(forms); i++) {
         struct tiling t = forms[i];
         t.tile_n = 8;
-        t.warps_k = t.cluster_m = t.cluster_n = t.cluster_k = 1;
-        /* A consumer that waits for each step needs the other to be multiplying too. */
-        if ((t.tile_m > 64 && p->m <= t.tile_m / 2) ||
-            (t.ping_pong && (wgmma_folds(p) || wgmma_converts(p))))
-            continue;
-        for (t.tile_k = shortest; t.tile_k <= longest; t.tile_k *= 2)
+        t.cluster_m = t.cluster_n = t.cluster_k = 1;
+        t.tile_k = (int)max64((int64_t)line_of_b * t.warps_k, longest / 2);
+        for (; suits(p, &t) && t.tile_k <= longest; t.tile_k *= 2)
             if (t.tile_k / wgmma_step_scales(p, &t).group_k * t.tile_m <= MAX_STEP_GROUPS)
                 offer_widths(&proposal, t);
     }
