@@ -17,7 +17,8 @@
  *    with zero as each new field's default, and the library touches only `size` bytes of them. So a
  *    program keeps working, unrebuilt, with later releases, and with earlier ones unless it sets a
  *    field that they lack, which is JIT_GEMM_UNSUPPORTED. Nested structs never grow. Enums do, so
- *    expect statuses and origins that are not listed here.
+ *    expect statuses and origins that are not listed here. A flag or an enum's value that a release
+ *    lacks is JIT_GEMM_INVALID_ARGUMENT.
  *  - A child of fork may go on using the library, and its contexts, if no GPU had been touched and
  *    no other thread was inside the library.
  *  - The library never aborts, exits or installs a signal handler. Unasked, it prints nothing but
@@ -321,9 +322,9 @@ JIT_GEMM_API jit_gemm_status jit_gemm_prepare(jit_gemm_context *context, const j
 JIT_GEMM_API jit_gemm_status jit_gemm_packed_size(const jit_gemm_args *args, int64_t *bytes);
 
 /* Queues a copy of B in that form to `packed`, which is device memory aligned to 16 bytes and has
- * `bytes` of room. To use it, set b.data to it, b.layout, and an ld of 0; scales and zero points
- * stay as they were. Packing has a plan, which is cached, recorded and bundled as a product's is.
- */
+ * `bytes` of room. To use it, set b.data to it, b.layout, an ld of 0, and unless B is broadcast a
+ * batch_stride of JIT_GEMM_PACKED; scales and zero points stay as they were. Packing has a plan,
+ * which is cached, recorded and bundled as a product's is. */
 JIT_GEMM_API jit_gemm_status jit_gemm_pack(jit_gemm_context *context, const jit_gemm_args *args,
                                            void *packed, int64_t bytes);
 

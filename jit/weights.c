@@ -73,6 +73,12 @@ jit_gemm_status weights_read(const char *name, const jit_gemm_matrix *matrix, in
         return INVALID("%s.batch_stride is %" PRId64
                        ": it must not be negative, nor odd for 4 bits",
                        name, at->batch_stride);
+    /* Most likely it is the stride from before packing, which pads. */
+    if (class->layout == JIT_GEMM_INTERLEAVED_1 && batch > 1 && at->batch_stride > 0 &&
+        at->batch_stride < product_or_most(n, at->ld))
+        return INVALID("%s.batch_stride is %" PRId64 ", so packed items would overlap: after "
+                       "jit_gemm_pack it must be JIT_GEMM_PACKED",
+                       name, at->batch_stride);
 
     const struct footprint footprint = weights_footprint(class, *at, batch, k, n);
     class->unaligned = is_unaligned(&footprint, false);
