@@ -1,5 +1,6 @@
 /* Sizes and offsets that do not fit in 16 or 32 bits. */
 #include "jit/families/family.h"
+#include "tests/harness/classes.h"
 #include "tests/harness/product.h"
 
 #include <inttypes.h>
@@ -51,6 +52,32 @@ TEST(offsets_past_2_to_the_31)
     assert_right(packed);
     product_destroy(packed);
     assert_ok(jit_gemm_free(shared_context(), rows));
+}
+
+/* As with 256 experts of 7168 by 2048. */
+TEST(an_experts_weights_past_2_to_the_31_bytes)
+{
+    static const char *const classes[] = {"grouped-nt", "grouped-fp8-block", "grouped-w8a16",
+                                          "grouped-w4a16-packed"};
+    enum { N = 24, K = 256 };
+    const int64_t apart = (INT64_C(1) << 31) + 4096;
+    char *experts = allocate_or_skip(apart + 2LL * N * K);
+    for (int i = 0; i < COUNT_OF(classes); i++) {
+        jit_gemm_args shape = class_shape(class_named(classes[i]), (struct sizes){20, N, K}, 0);
+        shape.groups.count = 2;
+        shape.groups.offsets = (const int32_t[]){7, 20};
+        shape.b.ld = 0;
+        shape.b.batch_stride = JIT_GEMM_PACKED;
+        struct product *product = product_create(&shape, &small_integers);
+        const int64_t bits = dtype_bits(shape.b.dtype), bytes = bits * N * K / 8;
+        copy(experts, product->args.b.data, bytes);
+        copy(experts + apart, (const char *)product->args.b.data + bytes, bytes);
+        product->args.b.data = experts;
+        product->args.b.batch_stride = apart * 8 / bits;
+        assert_computes(product, shared_context());
+        product_destroy(product);
+    }
+    assert_ok(jit_gemm_free(shared_context(), experts));
 }
 
 static char *repeat(const void *pattern, int64_t bytes, int64_t times)
@@ -114,6 +141,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_batch_of_70000),
         cmocka_unit_test(offsets_past_2_to_the_31),
+        cmocka_unit_test(an_experts_weights_past_2_to_the_31_bytes),
         cmocka_unit_test(over_2_to_the_31_elements_in_a_and_in_d),
     };
     return RUN_TESTS(tests);

@@ -14,6 +14,7 @@ harness = static_library(
   'harness/product.c',
   'harness/rig.c',
   'harness/spy.c',
+  'harness/traps.c',
   dependencies: [internals_dep, cmocka],
 )
 harness_dep = declare_dependency(link_with: harness, dependencies: [internals_dep, cmocka])

@@ -3,6 +3,7 @@
 #include "tests/harness/classes.h"
 #include "tests/harness/force.h"
 #include "tests/harness/refusals.h"
+#include "tests/harness/traps.h"
 
 #include <math.h>
 
@@ -24,36 +25,21 @@ static void assert_computes_with(const jit_gemm_args *shape, const struct values
 
 /* ---- FP8 ---- */
 
-/* The first 128 products add up to 2^15, and each of the others is 2^-4. */
-static double large_then_small(const struct position *at, uint64_t *seed)
-{
-    if (at->role > ROLE_B)
-        return (double)random_between(seed, 1, 2);
-    return (at->role == ROLE_A ? at->column : at->row) < 128 ? 16 : 0.25;
-}
-
 TEST(small_products_count_after_large_ones)
 {
     jit_gemm_args shape = shape_of("fp8-row", 9, 16, 16384);
     shape.d.dtype = JIT_GEMM_F32;
-    assert_computes_with(&shape, &(struct values){large_then_small, .exact = true});
-}
-
-static double awkward_scales(const struct position *at, uint64_t *seed)
-{
-    static const double scales[] = {0.3, 1.7, 0.9, 1.1};
-    return at->role > ROLE_B ? scales[random_between(seed, 0, 3)] : small_integers.at(at, seed);
+    assert_computes_with(&shape, &large_then_small);
 }
 
 TEST(block_scales_are_not_rounded)
 {
     static const int64_t widths[] = {64, 576, 2112}, depths[] = {576, 10944};
-    const struct values values = {awkward_scales, .nan_after = true, .short_products = true};
     for (int i = 0; i < COUNT_OF(widths); i++)
         for (int j = 0; j < COUNT_OF(depths) && (on_gpu() || i * j == 0); j++) {
             jit_gemm_args shape = shape_of("fp8-block", 5, widths[i], depths[j]);
             shape.d.dtype = JIT_GEMM_F32;
-            assert_computes_with(&shape, &values);
+            assert_computes_with(&shape, &awkward_scales);
         }
 }
 
@@ -323,6 +309,9 @@ TEST(weights_that_make_no_sense)
     assert_refused((g.b.layout = JIT_GEMM_INTERLEAVED_1, g.b.ld = 288), "a multiple of 64");
     assert_refused((g.b.layout = JIT_GEMM_GPTQ, g.b.ld = INT64_MAX), "b overflows");
     assert_refused((g.batch = 2, g.b.batch_stride = 8193), "b.batch_stride is 8193");
+    assert_refused(
+        (g.batch = 2, g.b.layout = JIT_GEMM_INTERLEAVED_1, g.b.ld = 0, g.b.batch_stride = 128),
+        "packed items would overlap");
     assert_refused(g.scale_a = g.scale_b, "bf16 by u4 has no scale_a");
     assert_refused(g.scale_b = (jit_gemm_scale){0}, "weights of u4 need a scale");
     assert_refused(g.scale_b.block_k = 16, "must be one of 0x0, 1x0, 1x32, 1x64, 1x128");

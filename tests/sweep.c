@@ -3,6 +3,7 @@
  */
 #include "tests/harness/force.h"
 #include "tests/harness/picks.h"
+#include "tests/harness/traps.h"
 
 #include <unistd.h>
 
@@ -15,11 +16,33 @@ enum {
     MOST_FAULTS = 6,
 };
 
+static bool has_fp8(const struct problem_class *class)
+{
+    return dtype_is_fp8(class->a_dtype);
+}
+
+/* Groups that divide K would mix large and small products in one step. */
+static bool is_accurate_fp8(const struct problem_class *class)
+{
+    return has_fp8(class) && !(class->flags & JIT_GEMM_FAST_ACCUMULATION) &&
+           class->ragged != JIT_GEMM_RAGGED_K;
+}
+
+static bool is_grouped(const struct problem_class *class)
+{
+    return class->ragged != JIT_GEMM_RAGGED_NONE;
+}
+
+static const int32_t wild_offsets[] = {-3, 40, 10, INT32_MIN, 70, 70, INT32_MAX, 90};
+
 static const struct run {
     struct sizes sizes;
     const struct values *values;
     bool few_multiprocessors; /* so that each block takes several tiles */
     bool gpu_only;
+    bool (*suits)(const struct problem_class *class); /* NULL for every class */
+    int groups;                                       /* 0 for the class's own number */
+    const int32_t *offsets;                           /* NULL for random ones */
 } runs[] = {
     {{1, 1, 1}, .values = &small_integers},
     {{65, 67, 8}, .values = &small_integers},
@@ -30,6 +53,15 @@ static const struct run {
     {{260, 140, 33}, &small_integers, .few_multiprocessors = true},
     {{140, 270, 710}, &full_range, .gpu_only = true},
     {{600, 530, 136}, &small_integers, .few_multiprocessors = true, .gpu_only = true},
+    {{9, 16, 16384}, &large_then_small, .gpu_only = true, .suits = is_accurate_fp8},
+    {{5, 576, 576}, &awkward_scales, .gpu_only = true, .suits = has_fp8},
+    {{5, 64, 10944}, &awkward_scales, .gpu_only = true, .suits = has_fp8},
+    {{100, 104, 128},
+     &small_integers,
+     .suits = is_grouped,
+     .groups = COUNT_OF(wild_offsets),
+     .offsets = wild_offsets},
+    {{40, 24, 64}, &small_integers, .gpu_only = true, .suits = is_grouped, .groups = 1030},
 };
 
 /* Some kernels have small sizes compiled in. These runs keep those, and replace the large ones. */
@@ -39,7 +71,7 @@ static const struct run nominal_runs[] = {
     {{1500, 1500, 72}, &small_integers, .few_multiprocessors = true},
 };
 
-enum { LARGE = 256, RUN_COUNT = COUNT_OF(runs) + COUNT_OF(nominal_runs) };
+enum { LARGE = 256, ENOUGH_RUNS = 4, RUN_COUNT = COUNT_OF(runs) + COUNT_OF(nominal_runs) };
 
 struct sweep {
     struct device *device;
@@ -134,10 +166,15 @@ static enum outcome run_once(struct sweep *sweep, const struct pick *pick,
                              const struct program *program, int index)
 {
     const struct run run = run_for(pick, index);
-    if (run.gpu_only && !on_gpu())
+    const struct problem_class *class = &problem_classes[pick->class];
+    if ((run.gpu_only && !on_gpu()) || (run.suits && !run.suits(class)))
         return DOES_NOT_FIT;
     if (!sweep->products[index]) {
-        jit_gemm_args shape = class_shape(&problem_classes[pick->class], run.sizes, index);
+        jit_gemm_args shape = class_shape(class, run.sizes, index);
+        if (run.groups) {
+            shape.groups.count = run.groups;
+            shape.groups.offsets = run.offsets;
+        }
         sweep->products[index] = product_create(&shape, run.values);
     }
 
@@ -172,7 +209,7 @@ static bool runs_right(struct sweep *sweep, const struct pick *pick, struct buil
 
     int fitted = 0, wrong = 0;
     for (int i = 0; i < RUN_COUNT; i++) {
-        if (i == COUNT_OF(runs) && fitted >= COUNT_OF(runs) / 2)
+        if (i == COUNT_OF(runs) && fitted >= ENOUGH_RUNS)
             break;
         enum outcome outcome = run_once(sweep, pick, &build->program, i);
         fitted += outcome != DOES_NOT_FIT;
