@@ -18,15 +18,19 @@ enum { KERNELS_A_PRODUCT = 4 };
 
 /* Sizes end inside a tile. In some, blocks take several tiles, and rings of stages wrap. */
 static const char products[] =
-    "suite,op,dtype,layout,m,n,k,bias,tf32,groups,ragged,a_dtype,b_dtype\n"
+    "suite,op,dtype,layout,m,n,k,bias,tf32,groups,ragged,a_dtype,b_dtype,b_layout,zero_b_dtype\n"
     "16-bit,dense,bf16,nt,2600,2120,1096,1\n"
     "16-bit,dense,f16,nn,2600,2120,1096\n"
     "16-bit,dense,f16,nt,13,264,2056,1\n"
     "tf32,dense,f32,nt,600,520,1096,0,1\n"
     "f32,dense,f32,tn,601,521,333,1\n"
     "FP8,fp8-block,bf16,nt,600,520,1104\n"
+    "FP8,fp8-row,bf16,nt,600,520,1104,1\n"
     "FP8,fp8-row,bf16,nt,600,520,1104,1,0,1,none,e4m3fnuz,e4m3fnuz\n"
     "weights,w4a16,f16,nt,40,520,1120,1\n"
+    "weights,w8a16,bf16,nt,40,520,1120\n"
+    "weights,w4a16,bf16,nt,13,520,1120,0,0,1,none,bf16,u4,interleaved_1,bf16\n"
+    "groups,w4a16,bf16,nt,100,520,1120,0,0,7,m\n"
     "groups,grouped,bf16,nt,900,520,1096,1,0,7,m\n"
     "groups,grouped,bf16,tn,600,520,1096,0,0,7,k\n";
 
