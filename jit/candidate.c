@@ -277,7 +277,7 @@ struct candidate_name candidate_name(const struct candidate *c)
 {
     static const char *const a_copies[] = {"", " align-a", " transpose-a"};
     static const char *const b_copies[] = {"", " align-b", " transpose-b", " interleave-b"};
-    char tiling[44], splits[18] = "";
+    char tiling[48], splits[18] = "";
     c->family->describe(&c->tiling, tiling, sizeof tiling);
     if (c->splits > 1)
         snprintf(splits, sizeof splits, " split%d", c->splits);

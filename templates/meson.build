@@ -39,6 +39,7 @@ templates = files(
   'wgmma_multiply.cuh',
   'wgmma_scales.cuh',
   'wgmma_store.cuh',
+  'wgmma_sums.cuh',
   'wgmma_weights.cuh',
 )
 

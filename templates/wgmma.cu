@@ -1,7 +1,7 @@
 // The wgmma family: Hopper's tensor cores, fed by its copy engine.
 //
-// Blocks are persistent. In each, a producer fills a ring of stages with steps of A and B, and one
-// or two consumer warpgroups multiply them and write the tiles out. The producer runs on into the
+// Blocks are persistent. In each, a producer fills a ring of stages with steps of A and B, and up
+// to four consumer warpgroups multiply them and write the tiles out. The producer runs on into the
 // next tile while they do.
 
 static_assert(LAYOUT_END == SHARED_BYTES, "the host must count the same way");
@@ -18,7 +18,7 @@ DEVICE void set_up_barriers()
         constexpr int FILLERS = BY_ENGINE + BY_HAND * 4 + (STEP_SCALES > 0) * SCALE_WARPS;
         barrier_init(at.full(), is_inbox ? 1 : FILLERS);
         // What other blocks write to is empty only when their warps say so too.
-        barrier_init(at.empty(), TEAM * 4 * (is_inbox ? CLUSTER_K : TEAMS * MULTICAST));
+        barrier_init(at.empty(), TEAM_SIZE * 4 * (is_inbox ? CLUSTER_K : TEAMS * MULTICAST));
         barrier_publish_inits();
     }
     __syncthreads();
@@ -36,11 +36,44 @@ DEVICE void produce(const arguments &args, const tensor_maps &maps, task_list &t
     fill_ring(args, maps, tasks, leads);
 }
 
+// The warp's first row in a tile.
+DEVICE int top_of(int warp, int slab)
+{
+    return (warp / 4 % TEAM_SIZE * SLABS + slab) * 64 + warp % 4 * 16;
+}
+
+// From a consumer's sums to D. `turn` counts the block's tiles.
+DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const task &t,
+                        const tile_vectors &vectors, tile_sums &sums, strip_writer &strips,
+                        const cluster_sum &cluster, int turn, bool is_last)
+{
+    const int warp = strips.warp, consumer = warp / 4;
+    if (TEAMS > 1 && consumer >= TEAM_SIZE)
+        return handover(consumer % TEAM_SIZE).give(sums, turn);
+    if constexpr (TEAMS > 1)
+        handover(consumer).take(sums, is_last);
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++)
+        vectors.scale(sums[slab], top_of(warp, slab));
+
+    if constexpr (CLUSTER_K > 1)
+        cluster.begin(turn);
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++) {
+        if constexpr (CLUSTER_K > 1)
+            cluster.send(sums[slab], top_of(warp, slab));
+        else if constexpr (D_ROW_MAJOR)
+            strips.write(args, maps, t, vectors, sums[slab], top_of(warp, slab), slab == SLABS - 1);
+        else
+            write_directly(args, t, vectors, sums[slab], top_of(warp, slab));
+    }
+    if constexpr (CLUSTER_K > 1)
+        cluster.add_up(args, t, vectors, turn, is_last);
+}
+
 DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &tasks, int warp)
 {
-    const int consumer = warp / 4, first_slab = consumer % TEAM * SLABS;
-    const int team = TEAMS > 1 ? consumer / TEAM : 0;
-    auto top_of = [&](int slab) { return (first_slab + slab) * 64 + warp % 4 * 16; };
+    const int consumer = warp / 4, team = TEAMS > 1 ? consumer / TEAM_SIZE : 0;
     ring at;
     strip_writer strips = {warp};
     const cluster_sum cluster = {(int)tasks.rank, warp};
@@ -59,15 +92,15 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
         const arguments &args = clipped(whole, t);
         const tile_vectors vectors(args, t, consumer);
         // Looking for the next group takes a while, so it is done while the tensor cores are busy.
-        bool is_last = PING_PONG && !tasks.tiles.has(number + tasks.stride);
+        const bool passes_turn = PING_PONG && tasks.tiles.has(number + tasks.stride);
         // Parities tell only two laps apart, so a consumer may not look ahead before its turn.
         if (PING_PONG && turn > 0)
             named_barrier_wait(TURN_BARRIER + consumer, 2 * WARPGROUP);
-        const ring last =
-            multiply(sums, at, t, top_of(0), team, [&] { strips.send_one_held(whole, maps); });
-        if (PING_PONG && !is_last)
+        const ring last = multiply(sums, at, t, top_of(warp, 0), team,
+                                   [&] { strips.send_one_held(whole, maps); });
+        if (passes_turn)
             named_barrier_arrive(TURN_BARRIER + 1 - consumer, 2 * WARPGROUP);
-        is_last = !tasks.tiles.has(number + tasks.stride);
+        const bool is_last = !tasks.tiles.has(number + tasks.stride);
         strips.send_all_held(whole, maps);
         if (team == 0)
             vectors.share(consumer);
@@ -77,29 +110,7 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
             pin(sums[slab]);
         if (!RELEASES_AT_ONCE)
             release(last);
-        if (TEAMS > 1 && team > 0) {
-            handover(consumer % TEAM).give(sums, turn);
-            continue;
-        }
-        if constexpr (TEAMS > 1)
-            handover(consumer).take(sums, is_last);
-#pragma unroll
-        for (int slab = 0; slab < SLABS; slab++)
-            vectors.scale(sums[slab], top_of(slab));
-
-        if constexpr (CLUSTER_K > 1)
-            cluster.begin(turn);
-#pragma unroll
-        for (int slab = 0; slab < SLABS; slab++) {
-            if constexpr (CLUSTER_K > 1)
-                cluster.send(sums[slab], top_of(slab));
-            else if constexpr (D_ROW_MAJOR)
-                strips.write(args, maps, t, vectors, sums[slab], top_of(slab), slab == SLABS - 1);
-            else
-                write_directly(args, t, vectors, sums[slab], top_of(slab));
-        }
-        if constexpr (CLUSTER_K > 1)
-            cluster.add_up(args, t, vectors, turn, is_last);
+        finish_tile(args, maps, t, vectors, sums, strips, cluster, turn, is_last);
     }
     strips.send_all_held(whole, maps);
     if (D_BY_ENGINE && elected())

@@ -9,7 +9,7 @@ constexpr bool BY_HAND = A_UNALIGNED || B_UNALIGNED, BY_ENGINE = !A_UNALIGNED ||
 // Consumers either share each tile's rows, or take whole tiles in turn. A consumer's rows come in
 // slabs of 64, one instruction each; each of its warps holds 16 rows of every slab. Where
 // converting weights is what takes the time, two such teams may each take a part of every step.
-constexpr int TEAM = PING_PONG ? 1 : CONSUMERS / TEAMS, SLABS = TILE_M / TEAM / 64;
+constexpr int TEAM_SIZE = PING_PONG ? 1 : CONSUMERS / TEAMS, SLABS = TILE_M / TEAM_SIZE / 64;
 using tile_sums = float[SLABS][TILE_N / 2];
 
 // Of a warp's 16 rows, lane l holds rows l / 4 and l / 4 + 8. Of every 8 columns it holds the pair

@@ -75,7 +75,7 @@ struct producer {
     static constexpr int LAG = (A_UNALIGNED && A_ROW_MAJOR) || (B_UNALIGNED && !B_ROW_MAJOR);
     static constexpr int HAND_AHEAD = STAGES - 2 < 4 + LAG ? STAGES - 2 : 4 + LAG;
     // The next kernel may start this many steps before the last, so that its head start follows on.
-    static constexpr int HANDOVER_STEPS = 4;
+    static constexpr int OVERLAP_STEPS = 4;
 
     const task t;
     const bool leads;
@@ -163,9 +163,11 @@ struct producer {
         __syncwarp();
         if (MULTICAST == 1 && elected())
             barrier_arrive(at.full());
-        if (MULTICAST > 1 && elected())
-            barrier_arrive_expecting(at.full(), (A_UNALIGNED ? hand_a.exchange(at) : 0) +
-                                                    (B_UNALIGNED ? hand_b.exchange(at) : 0));
+        if (MULTICAST > 1 && elected()) {
+            const int of_a = A_UNALIGNED ? hand_a.exchange(at) : 0;
+            const int of_b = B_UNALIGNED ? hand_b.exchange(at) : 0;
+            barrier_arrive_expecting(at.full(), of_a + of_b);
+        }
     }
 
     MEMBER void fill(ring &at, bool had_head_start, bool is_last) const
@@ -175,7 +177,7 @@ struct producer {
         for (int step = 0; step < t.steps + (BY_HAND ? HAND_AHEAD : 0); step++) {
             const int k = t.k + step * TILE_K;
             if (step < t.steps) {
-                if (is_last && step >= t.steps - HANDOVER_STEPS)
+                if (is_last && step >= t.steps - OVERLAP_STEPS)
                     let_later_kernels_start();
                 barrier_wait(at.empty(), at.lap ^ 1);
                 if (drives_engine())

@@ -1,8 +1,9 @@
-// The wgmma kernel's main loops. Each sums a tile's steps, and returns the last one's stage, which
-// the caller releases once the tensor cores are done. `top` is the warp's first row in the tile.
+// The wgmma kernel's main loops. Each sums a tile's steps, and returns the last one's stage. `top`
+// is the warp's first row in the tile.
 
-// Some wait for the tensor cores in each step, and release every stage themselves. Many lines take
-// longer to load by hand than to multiply, so there it is the producer that must never wait.
+// Does each step wait for the tensor cores, and release its own stage? If not, the next step
+// releases it, and the caller the last. Many lines take longer to load by hand than to multiply, so
+// there it is the producer that must never wait.
 constexpr bool RELEASES_AT_ONCE = FOLDS || A_UNALIGNED * A_LINES + B_UNALIGNED * B_LINES > 128;
 
 DEVICE void release(ring at)
@@ -127,8 +128,9 @@ DEVICE ring multiply_slabs(Sums &sums, ring &at, const task &t, int top, int tea
     for (int step = 0; step < t.steps; step++) {
         const int depth = t.k_end - t.k - step * TILE_K;
         if (RAGGED_K && depth < TILE_K) {
-            wipe_step<TEAM * WARPGROUP>(at, depth);
-            named_barrier_wait(TEAM_BARRIER + threadIdx.x / (TEAM * WARPGROUP), TEAM * WARPGROUP);
+            wipe_step<TEAM_SIZE * WARPGROUP>(at, depth);
+            named_barrier_wait(TEAM_BARRIER + threadIdx.x / (TEAM_SIZE * WARPGROUP),
+                               TEAM_SIZE * WARPGROUP);
         }
         auto free_previous = [&] {
             if (step > 0)

@@ -130,7 +130,7 @@ DEVICE void produce_scales(const arguments &args, task_list &tasks, unsigned thr
     scale_producer producer = {thread};
     for (unsigned number = tasks.first; tasks.tiles.has(number); number += tasks.stride) {
         const task t = tasks[number];
-        wait_for_earlier_kernels();
+        wait_for_earlier_kernels(); // only now, so that the first task is worked out meanwhile
 #pragma unroll 1
         for (int step = 0; step < t.steps; step += SPAN)
             producer.fill_span(args, t, step);

@@ -183,6 +183,26 @@ TEST(batch_invariant_candidates_agree)
     product_destroy(product);
 }
 
+/* One takes over from the other at the M where a copy of A no longer fits in the workspace. */
+TEST(batch_invariant_f32_families_agree)
+{
+    static const char *const names[] = {"ffma", "portable"};
+    jit_gemm_args shape = jit_gemm_init(20, 36, 333, JIT_GEMM_F32);
+    shape.flags = JIT_GEMM_BATCH_INVARIANT;
+    struct product *product = product_create(&shape, &full_range);
+    struct digest bits[COUNT_OF(names)];
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        jit_gemm_options options = rig_options();
+        options.families = names[i];
+        jit_gemm_context *context = context_with(&options);
+        assert_computes(product, context);
+        bits[i] = digest_of(product->after, (size_t)product->operands[ROLE_D].size);
+        jit_gemm_context_destroy(context);
+    }
+    assert_true(digest_equal(bits[0], bits[1]));
+    product_destroy(product);
+}
+
 /* A context in which this product's plan needs a workspace. */
 static struct product *split_product(jit_gemm_context **context)
 {
@@ -305,6 +325,7 @@ int main(void)
         cmocka_unit_test(a_cap_bounds_every_launch),
         cmocka_unit_test(batch_invariant_rows_depend_on_neither_m_nor_position),
         cmocka_unit_test(batch_invariant_candidates_agree),
+        cmocka_unit_test(batch_invariant_f32_families_agree),
         cmocka_unit_test(the_library_keeps_its_own_workspace),
         cmocka_unit_test(the_callers_workspace_is_used_instead),
         cmocka_unit_test(a_workspace_that_is_too_small_gets_another_plan),

@@ -92,6 +92,16 @@ static struct plan plan_of(const struct pick *pick)
     return plan;
 }
 
+TEST(names_are_never_cut_short)
+{
+    for (int i = 0; i < sample.picks.count; i++) {
+        const struct candidate *candidate = &sample.picks.items[i].candidate;
+        char tiling[2 * CANDIDATE_NAME_SIZE];
+        candidate->family->describe(&candidate->tiling, tiling, sizeof tiling);
+        assert_non_null(strstr(candidate_name(candidate).text, tiling));
+    }
+}
+
 TEST(a_stored_plan_reads_back_and_a_cut_one_does_not)
 {
     for (int i = 0; i < sample.picks.count; i++) {
@@ -194,6 +204,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(operations_are_pinned_and_total),
         cmocka_unit_test(built_expressions_evaluate_as_written),
+        cmocka_unit_test(names_are_never_cut_short),
         cmocka_unit_test(a_stored_plan_reads_back_and_a_cut_one_does_not),
         cmocka_unit_test(plans_ask_only_for_launches_that_a_gpu_accepts),
     };

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-/* Keys name families in this order, so add to it without reordering. */
+/* Keys name families in this order, so keep their order as you add to it. */
 const struct family *const families[] = {&tcgen05_family, &wgmma_family, &skinny_family,
                                          &mma_family,     &mfma_family,  &ffma_family,
                                          &portable_family};

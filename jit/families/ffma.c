@@ -176,6 +176,7 @@ const struct family ffma_family = {
     .name = "ffma",
     .serves = serves,
     .standing = standing,
+    /* With the same bits as `portable`, which takes over where a copy of A would be too large. */
     .batch_invariant = true,
     .propose = propose,
     .estimate_us = estimate_us,

@@ -81,6 +81,7 @@ static int producer_registers(const struct problem *p, const struct tiling *t)
         return 136;
     if (wgmma_converts(p))
         return 64;
+    /* Scales want more, but the widest tiles have none to spare. */
     return wgmma_step_scales(p, t).count && t->tile_n < 192 ? 56 : 40;
 }
 
@@ -100,8 +101,9 @@ static void write_source(const struct multiply *multiply, const struct tiling *t
     spell_instruction(p, t, source);
     source_constant(source, "PRODUCER_REGISTERS", producer_registers(p, t));
     wgmma_write_pipeline(multiply, t, step, source);
-    const char *const parts[] = {template_hopper, template_wgmma_scales, template_wgmma_weights,
-                                 template_wgmma_multiply, template_wgmma};
+    const char *const parts[] = {template_hopper,        template_wgmma_scales,
+                                 template_wgmma_weights, template_wgmma_multiply,
+                                 template_wgmma_sums,    template_wgmma};
     for (int i = 0; i < COUNT_OF(parts); i++)
         source_append(source, "%s\n", parts[i]);
 }

@@ -8,7 +8,9 @@ enum {
     PARCEL_BYTES = 16 * 8 * 4,
     VECTOR_BYTES = 256 * 4,
     RESERVED_SHARED_BYTES = 1024, /* by the system, for each block */
-    SCALE_THREADS = 96,
+    STEP_SCALES_HELD = 96 * 3,    /* of a step in a long span: three for each of 96 threads */
+    STRIP_REGISTERS = 16,
+    ROOM_FOR_SUMS = 176, /* registers, with held strips */
 };
 
 int wgmma_consumers(const struct tiling *t)
@@ -58,7 +60,7 @@ struct step_scales wgmma_step_scales(const struct problem *p, const struct tilin
     s.count = (int)round_up(t->tile_k / s.group_k * (of_a + zeros) + of_b, 4);
     /* A longer span takes more registers, and the first step waits for all of it. */
     const int longest = wgmma_folds(p) && t->tile_m > 64 && t->residents == 1 ? 8 : 4;
-    const int held = SCALE_THREADS * 3 * longest;
+    const int held = STEP_SCALES_HELD * longest;
     s.span = (int)power_of_two_at_most(clamp64(held / max64(s.count, 1), 1, longest));
     return s;
 }
@@ -120,7 +122,7 @@ int wgmma_strips_per_warp(const struct multiply *multiply, const struct tiling *
     return strips;
 }
 
-/* Each takes 16 registers, and needs a next tile to hide behind. More than two gain nothing. */
+/* They need a next tile to hide behind. More than two gain nothing. */
 int wgmma_held_strips(const struct multiply *multiply, const struct tiling *t)
 {
     const struct problem *p = &multiply->problem;
@@ -130,5 +132,6 @@ int wgmma_held_strips(const struct multiply *multiply, const struct tiling *t)
     if (wgmma_strips_in_tile(p, t) == 0 || p->d.unaligned || is_hidden_anyway || is_busy ||
         multiply_tiles(multiply, t->tile_m, t->tile_n) <= multiply->multiprocessors)
         return 0;
-    return (int)clamp64(min64(t->tile_n / wgmma_strip_columns(p), (176 - sums) / 16), 0, 2);
+    return (int)clamp64(
+        min64(t->tile_n / wgmma_strip_columns(p), (ROOM_FOR_SUMS - sums) / STRIP_REGISTERS), 0, 2);
 }

@@ -152,8 +152,8 @@ void wgmma_propose(const struct multiply *multiply, tiling_visitor offer, void *
     };
     const struct proposal proposal = {multiply, large_item(&multiply->problem), offer, user};
     const struct problem *p = &proposal.item;
-    /* A step is a line of B, or for weights more, up to a line of A. Its length shapes a split's
-     * bits. */
+    /* A step is a line of B, or for weights half a line of A or a whole one. Its length shapes a
+     * split's bits. */
     const int line_of_b = WGMMA_LINE_BYTES * 8 / dtype_bits(p->b.dtype);
     const int longest =
         p->batch_invariant ? line_of_b : WGMMA_LINE_BYTES * 8 / dtype_bits(p->a.dtype);
