@@ -156,6 +156,18 @@ static bool describe_scale(struct view view, int64_t lines, const jit_gemm_args 
 
 /* ---- Batches and groups ---- */
 
+/* [G, N], meant as a row for each matrix of B, would pass for groups along K if G happened to be
+ * their number. */
+static bool check_scale_axes(const struct view *scale, const struct tensor *b)
+{
+    if (!scale->tensor || b->shape.rank == 2 || scale->tensor->shape.rank != 2 || scale->rows <= 1)
+        return true;
+    return INVALID("%s is %s, which is ambiguous where b is %s: write [G, 1, N] for a row for each "
+                   "of G matrices, or [1, K / group, N] for groups along K that they all share",
+                   scale->tensor->name, shape_text(&scale->tensor->shape).text,
+                   shape_text(&b->shape).text);
+}
+
 /* Makes a batch of M rows each into one matrix, if the rows are evenly spaced. */
 static bool stack_rows(struct view *view, int64_t m, int64_t batch)
 {
@@ -308,6 +320,8 @@ bool describe_product(const struct request *request, jit_gemm_args *g, struct sh
         if (request->arrays[operand] &&
             !view_read(&request->tensors[operand], &batch, &views[operand]))
             return false;
+    if (!check_scale_axes(&views[SCALE_B], b) || !check_scale_axes(&views[ZERO_B], b))
+        return false;
     if (views[SCALE_A].tensor && views[SCALE_A].tensor->shape.rank == 1)
         views[SCALE_A] = view_transposed(views[SCALE_A]);
 

@@ -117,6 +117,19 @@ def test_quantised_experts() -> None:
     assert_array_equal(out, np.concatenate([by_each[0, :2], by_each[2, 2:7], np.full((2, 8), 77)]))
 
 
+@pytest.mark.parametrize("offsets", [None, np.array([2, 4], np.int32)])
+def test_a_row_for_each_matrix_is_not_taken_for_groups_along_k(offsets: Array | None) -> None:
+    a, b = integers(4, 64, dtype=np.float16), integers(2, 64, 8, dtype=np.int8)
+    rows = integers(2, 8)
+    with pytest.raises(ValueError, match=r"scale_b is \[2, 8\].* write \[G, 1, N\]"):
+        jitgemm.matmul(a, b, offsets=offsets, scale_b=rows)
+    with pytest.raises(ValueError, match=r"zero_b is \[2, 8\].* write \[G, 1, N\]"):
+        jitgemm.matmul(a, b, offsets=offsets, scale_b=rows[None], zero_b=rows)
+    by_each = a @ (b * rows.repeat(32, 0))
+    wanted = by_each if offsets is None else np.concatenate([by_each[0, :2], by_each[1, 2:]])
+    assert_array_equal(jitgemm.matmul(a, b, offsets=offsets, scale_b=rows[None]), wanted)
+
+
 class Foreign:
     """An array of a library that jitgemm does not know, from before DLPack 1."""
 
