@@ -62,7 +62,7 @@ class Options(TypedDict, total=False):
     """By default a's type, or bf16 for FP8."""
 
     scale_a: Array | None
-    """One value, [M], or [M, K / 128]."""
+    """One value, [M, 1] or [M], or [M, K / 128]."""
     scale_b: Array | None
     """One value, [N], [K / group, N], or for FP8 [K / 128, N / 128]."""
     zero_b: Array | None

@@ -141,9 +141,10 @@ static bool describe_scale(struct view view, int64_t lines, const jit_gemm_args 
         .k_stride = step(view.columns, view.column_stride),
         .batch_stride = view.batch_stride,
     };
-    /* A lone value for a lone line counts as that line's, so that an M of 1 is like any other. */
+    /* For a lone line, [1] is the tensor's and [1, 1] the line's, so that an M of 1 has the same
+     * kind of scale as any other, and is served by the plans prepared with them. */
     const bool is_lone = view.rows == 1 && view.columns == 1;
-    if (is_lone && (lines != 1 || view.tensor->shape.rank == 0 || view.batch_stride != 0))
+    if (is_lone && (lines != 1 || view.tensor->shape.rank < 2 || view.batch_stride != 0))
         scale->block = 0;
     else if (view.rows == lines && scale->block_k >= 0)
         scale->block = 1;

@@ -145,6 +145,15 @@ def test_scaled_mm_by_rows_and_blocks(block_k: int, block_n: int) -> None:
     assert_equal(ours.flatten(0, 1), wanted)
 
 
+@pytest.mark.parametrize("shape", [(), (1,), (2, 1)])
+def test_prepare_covers_one_row_with_each_kind_of_scale(shape: tuple[int, ...]) -> None:
+    (a, b), scale = fp8_operands(2, 16, 32 + 16 * len(shape)), powers_of_two(*shape)
+    jitgemm.prepare(a, b, scale_a=scale, sizes=(1, 2))
+    before = jitgemm.counters()
+    jitgemm.matmul(a[:1], b, scale_a=scale[:1] if shape else scale)
+    assert jitgemm.counters().memory_hits == before.memory_hits + 1
+
+
 def test_weight_int8pack_mm_matches_pytorchs() -> None:
     x, scales = integers(4, 64), powers_of_two(32).bfloat16()
     w = torch.randint(-128, 128, (32, 64), dtype=torch.int8, device=DEVICE)
