@@ -60,9 +60,12 @@ static bool read_dtype(const struct dl_tensor *dl, struct tensor *tensor)
             tensor->dtype = types[i].dtype;
             return true;
         }
-    return INVALID("%s has %d-bit elements of DLPack's type %d: it must be float32, float16, "
-                   "bfloat16, float8_e4m3fn, float8_e5m2, their fnuz kinds, int8, uint8 or int32",
-                   tensor->name, dl->bits, dl->code);
+    const char *wanted = strcmp(tensor->name, "offsets") == 0
+                             ? "int32"
+                             : "float32, float16, bfloat16, float8_e4m3fn, float8_e5m2, their fnuz "
+                               "kinds, int8, uint8 or int32";
+    return INVALID("%s has %d-bit elements of DLPack's type %d: it must be %s", tensor->name,
+                   dl->bits, dl->code, wanted);
 }
 
 static bool read_description(const struct dl_tensor *dl, struct tensor *tensor)

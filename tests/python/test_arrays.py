@@ -179,6 +179,7 @@ MISTAKES: list[tuple[dict[str, Any], type[Exception], str]] = [
     ({"alpha": "2"}, TypeError, "real number"),
     ({"alhpa": 2}, TypeError, "unexpected keyword argument 'alhpa'"),
     ({"offsets": ENDS.astype(np.float32)}, ValueError, "offsets must be a vector of int32"),
+    ({"offsets": ENDS.astype(np.int64)}, ValueError, "offsets has 64-bit .*: it must be int32$"),
     ({"offsets": ENDS[::-1]}, jitgemm.StrideError, "offsets needs a copy"),
     ({"offsets": ENDS, "b": np.stack([B] * 3)}, ValueError, r"broadcast to a batch of \[2\]"),
     ({**GROUPED, "a": np.stack([A] * 2)}, ValueError, "a has 3 axes and b has 3"),

@@ -97,7 +97,9 @@ def grouped_mm(
     *,
     expected: int | None = None,
 ) -> Tensor:
-    """`torch._grouped_mm`, for any strides and sizes of group. `bias` is [G, N] or [N].
+    """`torch._grouped_mm`, for any strides and sizes of group.
+
+    `offs` holds int32. `bias` is [N], or unless N is the ragged size, [G, N].
 
     What lies past the last offset is left unwritten in the result, and gets no gradient. If that is
     much of it, `expected` should say about how much is used.
