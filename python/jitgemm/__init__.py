@@ -9,7 +9,8 @@ variables are read at the first call. For autograd and torch.compile, see `jitge
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypedDict, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar
 
 from . import _native
 from ._errors import ArgumentError, Error, MissError, StrideError
@@ -119,7 +120,8 @@ def prepare(
     return _native.prepare(a, b, out, options, *(sizes or (0, 0)))
 
 
-class Choice(NamedTuple):
+@dataclass(frozen=True)
+class Choice:
     """The plan that serves a call: jit_gemm_choice in <jitgemm.h>."""
 
     name: str
@@ -163,7 +165,8 @@ def preload(path: str | os.PathLike[str], *, modules: bool = False) -> None:
     _native.preload(os.fsencode(path), modules)
 
 
-class Counters(NamedTuple):
+@dataclass(frozen=True)
+class Counters:
     """Totals for this process: jit_gemm_counters in <jitgemm.h>."""
 
     memory_hits: int

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -220,6 +220,8 @@ def test_after_prepare_nothing_is_made_even_for_a_batch_that_shares_b() -> None:
     assert jitgemm.counters().quick == before.quick + 2
     choice = jitgemm.explain(a, b)
     assert (choice.origin, choice.launches, choice.name.split()[0]) == ("quick", 1, "portable")
+    # Fields will be added, which would break code that unpacked them.
+    assert not any(isinstance(record, Iterable) for record in (before, choice))
 
 
 def test_threads() -> None:

@@ -1,6 +1,7 @@
 """Swapping the layers of real models, built from their configurations with random weights."""
 
 import copy
+import dataclasses
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,10 @@ def tiny(kind: str, dtype: torch.dtype) -> Any:
     return model
 
 
+def lookups() -> int:
+    return sum(dataclasses.astuple(jitgemm.counters())[:7])
+
+
 def tokens() -> torch.Tensor:
     return torch.randint(128, (2, 8), device=DEVICE)
 
@@ -42,9 +47,9 @@ def test_logits_and_gradients_match(kind: str) -> None:
     assert len(jitgemm.torch.swap_linear(ours)) == LAYERS[kind]
     assert_equal(ours.state_dict(), stock.state_dict())
 
-    before = sum(jitgemm.counters()[:7])
+    before = lookups()
     results = [model(prompt, labels=prompt) for model in (ours, stock)]
-    assert sum(jitgemm.counters()[:7]) == before + LAYERS[kind]
+    assert lookups() == before + LAYERS[kind]
     assert_rounded(results[0].logits, results[1].logits)
     for result in results:
         result.loss.backward()
