@@ -59,8 +59,9 @@ class Options(TypedDict, total=False):
     bias: Array | None
     """[N], or [M, 1] for one value a row."""
     activation: Activation | None
-    out_dtype: Literal["f32", "f16", "bf16"] | None
-    """By default a's type, or bf16 for FP8."""
+    out_dtype: object
+    """One of "f32", "f16" and "bf16", or that dtype of PyTorch, NumPy or CuPy. By default a's type,
+    or bf16 for FP8."""
 
     scale_a: Array | None
     """One value, [M, 1] or [M], or [M, K / 128]."""

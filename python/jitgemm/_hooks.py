@@ -24,6 +24,13 @@ def error(status: str, message: str, to_copy: str | None) -> Error:
     return made
 
 
+@functools.cache
+def dtype_word(dtype: object) -> str:
+    """Our word for a type of PyTorch, NumPy or CuPy, or failing that, a name for the message."""
+    name = getattr(dtype, "__name__", str(dtype))
+    return next((word for word, own in _DTYPES.items() if name in (own, f"torch.{own}")), name)
+
+
 def find_compiler() -> bytes | None:
     """None leaves the search to the library."""
     if os.getenv("JIT_GEMM_COMPILER") or os.getenv("JIT_GEMM_BACKEND", "") not in ("", "cuda"):

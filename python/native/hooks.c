@@ -9,6 +9,7 @@ bool hooks_load(void)
     PyObject *module = PyImport_ImportModule("jitgemm._hooks");
     const bool loaded = module &&
                         (hooks.current_stream = PyObject_GetAttrString(module, "current_stream")) &&
+                        (hooks.dtype_word = PyObject_GetAttrString(module, "dtype_word")) &&
                         (hooks.empty = PyObject_GetAttrString(module, "empty")) &&
                         (hooks.error = PyObject_GetAttrString(module, "error")) &&
                         (hooks.export = PyObject_GetAttrString(module, "export")) &&

@@ -9,7 +9,7 @@
 
 /* Each is the function of that name in jitgemm/_hooks.py. */
 extern struct hooks {
-    PyObject *current_stream, *empty, *error, *export, *find_compiler, *make_current;
+    PyObject *current_stream, *dtype_word, *empty, *error, *export, *find_compiler, *make_current;
 } hooks;
 
 bool hooks_load(void);

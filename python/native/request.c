@@ -15,7 +15,7 @@ static words weight_layouts = {[JIT_GEMM_INTERLEAVED_1] = "interleaved_1", "gptq
 static words activations = {"none", "relu", "gelu", "gelu_tanh", "silu"};
 static words varyings = {"m", "n", "k", "none"};
 
-enum kind { WORD, FLAG, REAL, INT32, INT64, POINTER };
+enum kind { WORD, DTYPE, FLAG, REAL, INT32, INT64, POINTER };
 
 #define FIELD(name) offsetof(jit_gemm_args, name)
 
@@ -26,7 +26,7 @@ static const struct keyword {
     const char *const *words;
 } known_keywords[] = {
     {"activation", WORD, FIELD(activation), activations},
-    {"out_dtype", WORD, FIELD(d.dtype), result_dtypes},
+    {"out_dtype", DTYPE, FIELD(d.dtype), result_dtypes},
     {"b_dtype", WORD, FIELD(b.dtype), weight_dtypes},
     {"b_layout", WORD, FIELD(b.layout), weight_layouts},
     {"varying", WORD, FIELD(varying), varyings},
@@ -63,11 +63,23 @@ static bool read_word(const struct keyword *keyword, PyObject *value, unsigned *
                    choices);
 }
 
+/* A word, or an array library's own object for the type. */
+static bool read_dtype(const struct keyword *keyword, PyObject *value, unsigned *field)
+{
+    PyObject *word = PyUnicode_Check(value)
+                         ? Py_NewRef(value)
+                         : PyObject_CallFunctionObjArgs(hooks.dtype_word, value, NULL);
+    const bool read = word && read_word(keyword, word, field);
+    Py_XDECREF(word);
+    return read;
+}
+
 static bool read_value(const struct keyword *keyword, PyObject *value, struct request *request)
 {
     void *field = (char *)&request->args + keyword->place;
     switch (keyword->kind) {
     case WORD: return read_word(keyword, value, field);
+    case DTYPE: return read_dtype(keyword, value, field);
     case FLAG: request->args.flags |= PyObject_IsTrue(value) > 0 ? keyword->place : 0; break;
     case REAL: *(float *)field = (float)PyFloat_AsDouble(value); break;
     case INT32: return PyArg_Parse(value, "i", field);

@@ -59,9 +59,10 @@ def test_a_bias_broadcasts_as_in_numpy(shape: tuple[int, ...], m: int) -> None:
     assert_array_equal(jitgemm.matmul(a, b, bias=bias), a @ b + bias)
 
 
-def test_a_wider_result() -> None:
+@pytest.mark.parametrize("f32", ["f32", np.float32, np.dtype("float32")])
+def test_a_wider_result(f32: object) -> None:
     a = np.full((2, 3), 255, np.float16)
-    assert_array_equal(jitgemm.matmul(a, a.T, out_dtype="f32"), np.full((2, 2), 3 * 255**2))
+    assert_array_equal(jitgemm.matmul(a, a.T, out_dtype=f32), np.full((2, 2), 3 * 255**2))
 
 
 def nibbles(codes: Array, order: list[int]) -> Array:
@@ -175,7 +176,8 @@ MISTAKES: list[tuple[dict[str, Any], type[Exception], str]] = [
     ({"bias": A[0]}, ValueError, r"bias is \[8\]"),
     ({"bias": B[0, ::-1]}, jitgemm.StrideError, "bias needs a copy"),
     ({"activation": "tanh"}, ValueError, "activation is tanh: it must be one of 'none', 'relu'"),
-    ({"out_dtype": np.float32}, ValueError, "out_dtype is not a string"),
+    ({"activation": abs}, ValueError, "activation is not a string"),
+    ({"out_dtype": np.float64}, ValueError, "out_dtype is float64: it must be one of 'f32'"),
     ({"alpha": "2"}, TypeError, "real number"),
     ({"alhpa": 2}, TypeError, "unexpected keyword argument 'alhpa'"),
     ({"offsets": ENDS.astype(np.float32)}, ValueError, "offsets must be a vector of int32"),

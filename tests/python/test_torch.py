@@ -100,6 +100,11 @@ def test_second_derivatives() -> None:
     assert_equal(ours, gradients(lambda x, w: penalty(functional.linear, x, w), *inputs))
 
 
+def test_the_plain_product_takes_pytorchs_types() -> None:
+    a, b = integers(8, 16), integers(16, 24)
+    assert_equal(jitgemm.matmul(a, b, out_dtype=torch.float32), (a @ b).float())
+
+
 def test_autocast() -> None:
     inputs = [integers(*shape, dtype=torch.float32) for shape in [(8, 16), (24, 16), (24,)]]
     with torch.autocast(DEVICE, torch.bfloat16):

@@ -8,7 +8,6 @@ from torch import Tensor
 from .. import StrideError, _native
 
 _TENSORS = ("bias", "scale_a", "scale_b", "zero_b", "offsets")
-_RESULT_TYPES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
 _FP8 = (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz)
 _PLAIN = (Tensor, torch.nn.Parameter)
 
@@ -48,8 +47,6 @@ def needs_gradient(a: Tensor, b: Tensor, bias: Tensor | None) -> bool:
 
 
 def _launch(a: Tensor, b: Tensor, keywords: dict[str, Any]) -> Tensor:
-    if out_dtype := keywords.get("out_dtype"):
-        keywords["out_dtype"] = _RESULT_TYPES.get(out_dtype, str(out_dtype))
     if a.dtype == torch.float32:
         keywords["tf32"] = torch.backends.cuda.matmul.fp32_precision == "tf32"
     copied = set()
