@@ -12,7 +12,7 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar
 
-from . import _native
+from . import _hooks, _native
 from ._errors import ArgumentError, Error, MissError, StrideError
 
 if TYPE_CHECKING:
@@ -102,6 +102,8 @@ def matmul(
     else a new array from a's library. The first call for a shape may compile and tune.
     """
     result: _ArrayT = _native.matmul(a, b, out, options)
+    if out is not None and (bump := _hooks.version_bumper(out.__class__)):
+        bump((out,))
     return result
 
 

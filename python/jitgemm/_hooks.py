@@ -47,6 +47,13 @@ def _find_library(kind: type) -> str | None:
 _library: Callable[[type], str | None] = functools.cache(_find_library)
 
 
+@functools.cache
+def version_bumper(kind: type) -> Callable[[tuple[Any]], None] | None:
+    """What tells autograd that arrays of this kind were written, so that it refuses to use a saved
+    one. It is what torch.autograd.graph.increment_version calls, at half the cost."""
+    return sys.modules["torch"]._C._increment_version if _library(kind) == "torch" else None
+
+
 def export(name: str, array: Any, stream: int) -> object:
     """A DLPack capsule of the array, which will be ready for work on the stream."""
     if not hasattr(array, "__dlpack__"):

@@ -105,6 +105,16 @@ def test_the_plain_product_takes_pytorchs_types() -> None:
     assert_equal(jitgemm.matmul(a, b, out_dtype=torch.float32), (a @ b).float())
 
 
+def test_autograd_notices_that_out_was_overwritten() -> None:
+    a, b, saved = integers(8, 16), integers(16, 24), integers(8, 24)
+    loss = (integers(8, 24).requires_grad_() * saved).sum()
+    jitgemm.matmul(a, b, out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():  # whose tensors have no version
+        assert_equal(jitgemm.matmul(a, b, out=integers(8, 24)), saved)
+
+
 def test_autocast() -> None:
     inputs = [integers(*shape, dtype=torch.float32) for shape in [(8, 16), (24, 16), (24,)]]
     with torch.autocast(DEVICE, torch.bfloat16):
