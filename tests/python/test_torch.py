@@ -100,6 +100,16 @@ def test_second_derivatives() -> None:
     assert_equal(ours, gradients(lambda x, w: penalty(functional.linear, x, w), *inputs))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("device", [DEVICE, "meta"])
+def test_forward_mode_is_refused(device: str) -> None:
+    x, w = integers(8, 16).to(device), integers(24, 16).to(device)
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(lambda x: jitgemm.torch.linear(x, w), (x,), (x,))
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError):
+        jitgemm.torch.linear(torch.autograd.forward_ad.make_dual(x, x), w)
+
+
 def test_the_plain_product_takes_pytorchs_types() -> None:
     a, b = integers(8, 16), integers(16, 24)
     assert_equal(jitgemm.matmul(a, b, out_dtype=torch.float32), (a @ b).float())

@@ -4,12 +4,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from .. import StrideError, _native
 
 _TENSORS = ("bias", "scale_a", "scale_b", "zero_b", "offsets")
 _FP8 = (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz)
 _PLAIN = (Tensor, torch.nn.Parameter)
+# PyTorch drops the tangents of a custom operator's arguments in silence, and hides them from it, so
+# every product is refused while forward mode is on.
+_NO_FORWARD_MODE = "jitgemm has no forward-mode derivatives, such as jvp's: use reverse mode"
 
 # Its arguments are those of `jitgemm.matmul`.
 torch.library.define(
@@ -47,6 +51,8 @@ def needs_gradient(a: Tensor, b: Tensor, bias: Tensor | None) -> bool:
 
 
 def _launch(a: Tensor, b: Tensor, keywords: dict[str, Any]) -> Tensor:
+    if forward_ad._current_level >= 0:
+        raise NotImplementedError(_NO_FORWARD_MODE)
     if a.dtype == torch.float32:
         keywords["tf32"] = torch.backends.cuda.matmul.fp32_precision == "tf32"
     copied = set()
@@ -83,6 +89,8 @@ def _run(a: Tensor, b: Tensor, *tensors: Tensor | None, **keywords: Any) -> Tens
 
 
 def _describe(a: Tensor, b: Tensor, *tensors: Tensor | None, **keywords: Any) -> Tensor:
+    if forward_ad._current_level >= 0:
+        raise NotImplementedError(_NO_FORWARD_MODE)
     batch = _batch(a, b)
     if (offsets := dict(zip(_TENSORS, tensors, strict=False)).get("offsets")) is not None:
         batch = () if batch else offsets.shape
