@@ -10,6 +10,8 @@ class Error(RuntimeError):
 class ArgumentError(Error, ValueError):
     """An argument is wrong. Nothing was written."""
 
+    status = "JIT_GEMM_INVALID_ARGUMENT"
+
 
 class StrideError(ArgumentError):
     """The strides of the array named `operand` cannot be described, so it has to be copied."""

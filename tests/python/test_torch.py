@@ -145,6 +145,9 @@ def test_scaled_mm_matches_pytorchs() -> None:
     arguments = (*fp8_operands(16, 32, 64), powers_of_two(), powers_of_two(), integers(32))
     wanted = torch._scaled_mm(*arguments, out_dtype=torch.bfloat16)
     assert_equal(jitgemm.torch.scaled_mm(*arguments), wanted)
+    assert_equal(jitgemm.torch.scaled_mm(*arguments, None, torch.bfloat16, False), wanted)
+    with pytest.raises(jitgemm.ArgumentError, match="scale_result must be None"):
+        jitgemm.torch.scaled_mm(*arguments, powers_of_two())  # type: ignore[arg-type]
 
 
 def test_scaled_mm_takes_amds_kinds_of_fp8() -> None:

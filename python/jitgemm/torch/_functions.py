@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .. import Activation
+from .. import Activation, ArgumentError
 from ._operator import needs_gradient, product
 
 _ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
@@ -67,11 +67,16 @@ def scaled_mm(
     scale_a: Tensor,
     scale_b: Tensor,
     bias: Tensor | None = None,
-    *,
-    out_dtype: torch.dtype = torch.bfloat16,
+    scale_result: None = None,
+    out_dtype: torch.dtype | None = None,
     use_fast_accum: bool = False,
 ) -> Tensor:
-    """`torch._scaled_mm`: FP8, with scales for each tensor, each row and column, or each block."""
+    """`torch._scaled_mm`: FP8, with scales for each tensor, each row and column, or each block.
+
+    The result is bf16 by default. It is never FP8, so there can be no `scale_result`.
+    """
+    if scale_result is not None:
+        raise ArgumentError("scale_result must be None, since the result is never FP8")
     return product(
         a,
         b,
