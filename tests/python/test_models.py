@@ -82,6 +82,15 @@ def test_quantising_takes_the_nearest_code(quantise: Any, group: int, steps: int
         assert ((ours - theirs).abs() <= torch.where(clipped, 1.01, 0.6) * step).all()
 
 
+def test_a_quantised_layer_checks_its_input_and_follows_autocast() -> None:
+    layer, x = jitgemm.torch.QuantisedLinear(normal(64, 64)), integers(16, 64)
+    with pytest.raises(jitgemm.ArgumentError, match=r"is \[16, 56\], but in_features is 64"):
+        layer(x[:, :56])
+    wanted = layer(x)
+    with torch.autocast(DEVICE, torch.bfloat16):
+        assert_equal(layer(x.float()), wanted)
+
+
 @torch.no_grad()
 def test_swapping_keeps_sharing_and_leaves_what_it_should() -> None:
     class Custom(nn.Linear):

@@ -25,7 +25,7 @@ def row_product(x: Tensor, b: Tensor, **keywords: Any) -> Tensor:
     return product(x, b, **keywords)
 
 
-def _autocast(tensor: Tensor) -> Tensor:
+def autocast(tensor: Tensor) -> Tensor:
     device = tensor.device.type
     return (
         tensor.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else tensor
@@ -42,7 +42,7 @@ def matmul(
 ) -> Tensor:
     """`activation(a @ b + bias)`, for a `b` of at least two axes."""
     if torch._C._is_any_autocast_enabled():
-        a, b = _autocast(a), _autocast(b)
+        a, b = autocast(a), autocast(b)
     if activation in _ACTIVATIONS and needs_gradient(a, b, bias):
         # The gradient needs the sum, which a fused activation never stores.
         return _ACTIVATIONS[activation](row_product(a, b, bias=bias, out_dtype=out_dtype))

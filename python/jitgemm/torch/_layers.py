@@ -7,8 +7,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from .. import pack
-from ._functions import linear, matmul, row_product
+from .. import ArgumentError, pack
+from ._functions import autocast, linear, matmul, row_product
 
 Quantisation = Literal["int8", "int4"]
 
@@ -85,6 +85,13 @@ class QuantisedLinear(nn.Module):
         self.bias = bias
 
     def forward(self, input: Tensor) -> Tensor:
+        # Packing pads K, so the library would accept any width near the true one.
+        if input.dim() == 0 or input.shape[-1] != self.in_features:
+            raise ArgumentError(
+                f"the input is {list(input.shape)}, but in_features is {self.in_features}"
+            )
+        if torch._C._is_any_autocast_enabled():
+            input = autocast(input)
         return row_product(
             input,
             self.codes.t(),
