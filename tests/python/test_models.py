@@ -113,6 +113,27 @@ def test_swapping_keeps_sharing_and_leaves_what_it_should() -> None:
     assert_equal(restored(x), model[0](x))
 
 
+def test_skip_takes_whole_modules_and_no_unknown_name() -> None:
+    inner = nn.ModuleDict({"mlp": nn.Sequential(nn.Linear(8, 8)), "mlp2": nn.Linear(8, 8)})
+    model = nn.ModuleDict({"block": inner, "head": nn.Linear(8, 8)})
+    with pytest.raises(ValueError, match=r"skip has \['haed'\]"):
+        jitgemm.torch.swap_linear(model, skip=["block", "haed"])
+    assert jitgemm.torch.swap_linear(model, skip="block") == ["head"]
+    for name in ("mlp", "block.mlp"):
+        assert jitgemm.torch.swap_linear(model, skip=[name]) == ["block.mlp2", "head"]
+
+
+@pytest.mark.parametrize("unfit", [torch.float32, "meta"])
+def test_one_unfit_layer_leaves_the_model_as_it_was(unfit: Any) -> None:
+    model = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64)).to(DEVICE, torch.bfloat16).eval()
+    model[1].to(unfit)
+    with pytest.raises(ValueError, match=r"1\.weight is"):
+        jitgemm.torch.swap_linear(model, "int8")
+    assert type(model[0]) is nn.Linear
+    jitgemm.torch.swap_linear(model, "int8", skip="1")
+    assert not model[0].training
+
+
 @torch.no_grad()
 def test_a_swapped_model_compiles_whole() -> None:
     model, prompt = tiny("gpt2", torch.bfloat16), tokens()

@@ -48,6 +48,20 @@ def _to_int4(weight: Tensor, group: int) -> tuple[Tensor, Tensor]:
     return codes[:, 0::2] & 15 | codes[:, 1::2] << 4, scales.squeeze(-1)
 
 
+def _check_quantisable(name: str, weight: Tensor, quantise: Quantisation, group: int) -> None:
+    if quantise not in ("int8", "int4") or group not in (32, 64, 128):
+        raise ValueError(
+            f"quantise is {quantise!r} and group is {group}: "
+            "they must be 'int8' or 'int4', and 32, 64 or 128"
+        )
+    if weight.dtype not in (torch.float16, torch.bfloat16):
+        raise ValueError(f"{name} is {weight.dtype}: convert it to float16 or bfloat16 first")
+    if weight.is_meta:
+        raise ValueError(f"{name} is on the meta device: load it first")
+    # Packing nothing shows whether the library can reach the device.
+    pack(weight.new_empty((0, 0), dtype=torch.int8))
+
+
 class QuantisedLinear(nn.Module):
     """A linear layer for inference, made by rounding a weight [N, K] to the nearest integers.
 
@@ -66,15 +80,7 @@ class QuantisedLinear(nn.Module):
         group: int = 128,
     ) -> None:
         super().__init__()
-        if quantise not in ("int8", "int4") or group not in (32, 64, 128):
-            raise ValueError(
-                f"quantise is {quantise!r} and group is {group}: "
-                "they must be 'int8' or 'int4', and 32, 64 or 128"
-            )
-        if weight.dtype not in (torch.float16, torch.bfloat16):
-            raise ValueError(
-                f"the weight is {weight.dtype}: convert it to float16 or bfloat16 first"
-            )
+        _check_quantisable("the weight", weight, quantise, group)
         self.out_features, self.in_features = weight.shape
         self.b_dtype: Literal["i8", "i4"] = "i8" if quantise == "int8" else "i4"
         weight = weight.detach().contiguous()
@@ -105,6 +111,26 @@ class QuantisedLinear(nn.Module):
         return f"in_features={self.in_features}, out_features={self.out_features}, {self.b_dtype}"
 
 
+def _parameters(layer: nn.Module) -> tuple[Tensor, nn.Parameter | None]:
+    """The weight, as [N, K], and the bias."""
+    weight = layer.get_parameter("weight")
+    bias = None if layer.bias is None else layer.get_parameter("bias")
+    return weight if isinstance(layer, nn.Linear) else weight.t(), bias
+
+
+def _skipped(model: nn.Module, skip: set[str]) -> set[str]:
+    """The full names of the modules that `skip` names, and of all those inside them."""
+    skipped, unmatched = set(), set(skip)
+    for name, _ in model.named_modules(remove_duplicate=False):  # parents come first
+        parent, _dot, last = name.rpartition(".")
+        unmatched -= {name, last}
+        if name in skip or last in skip or parent in skipped:
+            skipped.add(name)
+    if unmatched:
+        raise ValueError(f"skip has {sorted(unmatched)}, but the model has no module so named")
+    return skipped
+
+
 def swap_linear(
     model: nn.Module,
     quantise: Quantisation | None = None,
@@ -115,32 +141,34 @@ def swap_linear(
     """Makes the model's `nn.Linear` layers, and Hugging Face's `Conv1D`, run on jitgemm.
 
     Without `quantise` they keep their parameters and hooks, and can be trained. With it, each is
-    replaced by a `QuantisedLinear`. Subclasses, which may do more than multiply, are left alone, as
-    is a layer whose name, or the last part of it, is in `skip`. Returns the names of those swapped.
+    replaced by a `QuantisedLinear`, which has none of its hooks. Subclasses, which may do more than
+    multiply, are left alone. So is all of a module whose name, or the last part of it, is in
+    `skip`. Every layer is checked before any is changed. Returns the names of those swapped.
     """
     ours: dict[type, type[nn.Module]] = {nn.Linear: Linear, Linear: Linear, _Conv1D: _Conv1D}
     if hugging_face := sys.modules.get("transformers.pytorch_utils"):
         ours[hugging_face.Conv1D] = _Conv1D
-    skipped = {skip} if isinstance(skip, str) else set(skip)
+    skipped = _skipped(model, {skip} if isinstance(skip, str) else set(skip))
 
     # Names rather than layers, so that each old weight is freed as soon as it is replaced.
     places: dict[int, list[str]] = {}
     for name, layer in model.named_modules(remove_duplicate=False):
-        if type(layer) in ours and not skipped & {name, name.rpartition(".")[2]}:
+        if type(layer) in ours and name not in skipped:
             places.setdefault(id(layer), []).append(name)
-    if quantise and id(model) in places:
-        raise ValueError("the model is itself a linear layer: make a QuantisedLinear of it instead")
+    if quantise:
+        if id(model) in places:
+            raise ValueError("the model is itself a linear layer: make a QuantisedLinear of it")
+        for name, *_ in places.values():
+            weight, _bias = _parameters(model.get_submodule(name))
+            _check_quantisable(f"{name}.weight", weight, quantise, group)
 
     for names in places.values():
         layer = model.get_submodule(names[0])
         if not quantise:
             layer.__class__ = ours[type(layer)]
             continue
-        weight = layer.get_parameter("weight")
-        bias = None if layer.bias is None else layer.get_parameter("bias")
-        quantised = QuantisedLinear(
-            weight if isinstance(layer, nn.Linear) else weight.t(), bias, quantise, group
-        )
+        quantised = QuantisedLinear(*_parameters(layer), quantise, group)
+        quantised.train(layer.training)
         for name in names:
             model.set_submodule(name, quantised)
     return [name for names in places.values() for name in names]
