@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pytest
 from tensors import DEVICE, assert_equal, assert_rounded, integers, normal, torch
@@ -132,6 +133,20 @@ def test_one_unfit_layer_leaves_the_model_as_it_was(unfit: Any) -> None:
     assert type(model[0]) is nn.Linear
     jitgemm.torch.swap_linear(model, "int8", skip="1")
     assert not model[0].training
+
+
+@pytest.mark.parametrize("quantise", [None, "int8"])
+@pytest.mark.parametrize("trained", [False, True])  # which goes through the dispatcher
+def test_layers_can_be_batch_invariant(quantise: Any, trained: bool) -> None:
+    model, x = nn.Sequential(nn.Linear(64, 64)).to(DEVICE, torch.bfloat16), normal(16, 64)
+    jitgemm.torch.swap_linear(model, quantise, batch_invariant=True)
+    native = sys.modules["jitgemm._native"]
+    with (
+        torch.set_grad_enabled(trained),
+        mock.patch.object(native, "matmul", wraps=native.matmul) as spy,
+    ):
+        assert_equal(model(x[3:12]), model(x)[3:12])
+    assert [call.args[3]["batch_invariant"] for call in spy.call_args_list] == [True, True]
 
 
 @torch.no_grad()

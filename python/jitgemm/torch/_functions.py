@@ -39,15 +39,22 @@ def matmul(
     *,
     activation: Activation | None = None,
     out_dtype: torch.dtype | None = None,
+    batch_invariant: bool = False,
 ) -> Tensor:
-    """`activation(a @ b + bias)`, for a `b` of at least two axes."""
+    """`activation(a @ b + bias)`, for a `b` of at least two axes.
+
+    With `batch_invariant`, a row's bits depend neither on how many rows there are nor on its place.
+    """
     if torch._C._is_any_autocast_enabled():
         a, b = autocast(a), autocast(b)
     if activation in _ACTIVATIONS and needs_gradient(a, b, bias):
         # The gradient needs the sum, which a fused activation never stores.
-        return _ACTIVATIONS[activation](row_product(a, b, bias=bias, out_dtype=out_dtype))
+        total = row_product(a, b, bias=bias, out_dtype=out_dtype, batch_invariant=batch_invariant)
+        return _ACTIVATIONS[activation](total)
     fused = None if activation == "none" else activation
-    return row_product(a, b, bias=bias, activation=fused, out_dtype=out_dtype)
+    return row_product(
+        a, b, bias=bias, activation=fused, out_dtype=out_dtype, batch_invariant=batch_invariant
+    )
 
 
 def linear(
@@ -56,9 +63,10 @@ def linear(
     bias: Tensor | None = None,
     *,
     activation: Activation | None = None,
+    batch_invariant: bool = False,
 ) -> Tensor:
     """`torch.nn.functional.linear`, and then the activation."""
-    return matmul(input, weight.t(), bias, activation=activation)
+    return matmul(input, weight.t(), bias, activation=activation, batch_invariant=batch_invariant)
 
 
 def scaled_mm(

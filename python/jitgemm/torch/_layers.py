@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Collection
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -16,8 +16,10 @@ Quantisation = Literal["int8", "int4"]
 class Linear(nn.Linear):
     """`nn.Linear`, with the same parameters."""
 
+    batch_invariant = False
+
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+        return linear(input, self.weight, self.bias, batch_invariant=self.batch_invariant)
 
 
 class _Conv1D(nn.Module):
@@ -25,9 +27,10 @@ class _Conv1D(nn.Module):
 
     weight: Tensor
     bias: Tensor
+    batch_invariant = False
 
     def forward(self, x: Tensor) -> Tensor:
-        return matmul(x, self.weight, self.bias)
+        return matmul(x, self.weight, self.bias, batch_invariant=self.batch_invariant)
 
 
 def _to_int8(weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,6 +74,7 @@ class QuantisedLinear(nn.Module):
 
     codes: Tensor
     scales: Tensor
+    batch_invariant = False
 
     def __init__(
         self,
@@ -105,6 +109,7 @@ class QuantisedLinear(nn.Module):
             scale_b=self.scales.t(),
             b_dtype=self.b_dtype,
             b_layout="interleaved_1",
+            batch_invariant=self.batch_invariant,
         )
 
     def extra_repr(self) -> str:
@@ -137,6 +142,7 @@ def swap_linear(
     *,
     group: int = 128,
     skip: Collection[str] = (),
+    batch_invariant: bool = False,
 ) -> list[str]:
     """Makes the model's `nn.Linear` layers, and Hugging Face's `Conv1D`, run on jitgemm.
 
@@ -144,6 +150,8 @@ def swap_linear(
     replaced by a `QuantisedLinear`, which has none of its hooks. Subclasses, which may do more than
     multiply, are left alone. So is all of a module whose name, or the last part of it, is in
     `skip`. Every layer is checked before any is changed. Returns the names of those swapped.
+
+    `batch_invariant` becomes each one's attribute of that name, which it passes to its product.
     """
     ours: dict[type, type[nn.Module]] = {nn.Linear: Linear, Linear: Linear, _Conv1D: _Conv1D}
     if hugging_face := sys.modules.get("transformers.pytorch_utils"):
@@ -164,11 +172,11 @@ def swap_linear(
 
     for names in places.values():
         layer = model.get_submodule(names[0])
-        if not quantise:
+        if quantise:
+            layer = QuantisedLinear(*_parameters(layer), quantise, group).train(layer.training)
+            for name in names:
+                model.set_submodule(name, layer)
+        else:
             layer.__class__ = ours[type(layer)]
-            continue
-        quantised = QuantisedLinear(*_parameters(layer), quantise, group)
-        quantised.train(layer.training)
-        for name in names:
-            model.set_submodule(name, quantised)
+        cast(Linear, layer).batch_invariant = batch_invariant
     return [name for names in places.values() for name in names]

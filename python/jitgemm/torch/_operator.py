@@ -21,7 +21,7 @@ torch.library.define(
     "(Tensor a, Tensor b, Tensor? bias=None, Tensor? scale_a=None, Tensor? scale_b=None, "
     "Tensor? zero_b=None, Tensor? offsets=None, *, str? activation=None, "
     "ScalarType? out_dtype=None, str? b_dtype=None, str? b_layout=None, str? varying=None, "
-    "SymInt? expected=None, bool fast_accumulation=False) -> Tensor",
+    "SymInt? expected=None, bool fast_accumulation=False, bool batch_invariant=False) -> Tensor",
     tags=[torch.Tag.pt2_compliant_tag],
 )
 
