@@ -153,6 +153,7 @@ def pack(
 ) -> _ArrayT:
     """Copies integer weights to the form that tensor cores read, which a plan may otherwise do at
     every call. Pass the result as `b`, with `b_layout="interleaved_1"` and the same other keywords.
+    Nothing in it says that it is packed: without `b_layout`, it may be misread with no error.
     """
     keywords = {"b_dtype": b_dtype, "b_layout": b_layout, "stream": stream}
     packed: _ArrayT = _native.pack(b, keywords).swapaxes(-1, -2)

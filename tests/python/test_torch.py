@@ -189,6 +189,14 @@ def test_weight_int8pack_mm_matches_pytorchs() -> None:
     assert_rounded(jitgemm.torch.weight_int8pack_mm(x, w, scales).cpu(), wanted)
 
 
+def test_packed_weights_are_saved_as_their_transpose() -> None:
+    safetensors = pytest.importorskip("safetensors.torch")
+    x, w, scales = integers(4, 64), integers(64, 32, dtype=torch.int8), powers_of_two(32)
+    b = safetensors.load(safetensors.save({"b": jitgemm.pack(w).mT}))["b"].to(DEVICE).mT
+    ours = jitgemm.matmul(x, b, scale_b=scales, b_layout="interleaved_1")
+    assert_equal(ours, (x.float() @ w.float() * scales).bfloat16())
+
+
 def ends(*offsets: int) -> Tensor:
     return torch.tensor(offsets, dtype=torch.int32, device=DEVICE)
 
