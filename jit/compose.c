@@ -160,7 +160,7 @@ static const struct {
     .copy_cost = 1.82,
     .transposed_cost = 1.97,
     .spill_cost = 0.739,
-    .reduce_us = 0.959,
+    .reduce_us = 1.2,
     .reduce_cost = 1.02,
     .reduce_round_us = 0.0608,
 };

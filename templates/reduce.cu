@@ -13,8 +13,9 @@ KERNEL(THREADS, 2)(const arguments args)
     // A workspace of under 32 GiB has few enough runs to count in 32 bits.
     const unsigned across = (unsigned)divide_up(args.n, 4), down = (unsigned)args.m;
     const unsigned count = across * down * (unsigned)args.batch;
-    let_later_kernels_start(); // so that the next product takes multiprocessors as they fall idle
     wait_for_earlier_kernels();
+    // Any sooner, and the next product would crowd into the first multiprocessors to fall idle.
+    let_later_kernels_start();
 
     for (unsigned first = blockIdx.x * RUNS; first < count; first += gridDim.x * RUNS) {
         const unsigned run = first + own, line = run / across;

@@ -20,8 +20,8 @@ static const struct {
     double shown_ping_pong, shown_paired; /* the share of finishing that nothing hides */
     double shown_last; /* that memory traffic does not hide, after the last wave */
     double read_cost, write_cost, wave_sharpness;
-    double l2_stall, crowding; /* what slows device memory: see memory_us */
-    double uneven;             /* the chance of one more wave of groups' tiles, after a full one */
+    double l2_stall; /* by which each line from L2 holds up device memory */
+    double uneven;   /* the chance of one more wave of groups' tiles, after a full one */
 } fit = {
     .start_us = 1.91,
     .early_start_us = 1.06,
@@ -48,7 +48,6 @@ static const struct {
     .late_product = 125,
     .scale = 0.514,
     .scales_start_us = 0.295,
-    .crowding = 0.119,
     .l2_stall = 0.00424,
     .uneven = 0.312,
     .tile = 883,
@@ -189,19 +188,6 @@ static double usable_multiprocessors(const struct multiply *multiply, int cluste
     return cluster <= 2 ? multiply->multiprocessors : fmin(multiply->multiprocessors, placed + 0.5);
 }
 
-/* Blocks that start beside a reduction crowd into the room that it leaves, unless large clusters
- * spread them. */
-static double memory_us(const struct multiply *multiply, const struct tiling *t, double blocks,
-                        double steps, bool starts_early)
-{
-    const bool is_crowded =
-        starts_early && multiply->splits > 1 && t->cluster_m * t->cluster_n <= 2;
-    const double stalls = steps * l2_lines(multiply, t, blocks) * fit.l2_stall;
-    return multiply_memory_us(multiply, fit.read_cost, fit.write_cost) *
-               (1 + is_crowded * fit.crowding) +
-           stalls / multiply->device->target.cycles_per_us;
-}
-
 static double start_us(const struct multiply *multiply, const struct tiling *t, bool is_early)
 {
     const bool has_cluster = t->cluster_m * t->cluster_n * t->cluster_k > 1;
@@ -221,8 +207,8 @@ double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *t
     const double finish = finish_cycles(multiply, t);
     const double shown = t->ping_pong ? fit.shown_ping_pong : together > 1 ? fit.shown_paired : 1;
     const double cycles_per_us = multiply->device->target.cycles_per_us;
-    const bool starts_early = t->residents * usable >= 2 * blocks;
-    const double memory = memory_us(multiply, t, blocks, steps, starts_early);
+    const double memory = multiply_memory_us(multiply, fit.read_cost, fit.write_cost) +
+                          steps * l2_lines(multiply, t, blocks) * fit.l2_stall / cycles_per_us;
 
     const double full_loop = steps * step_cycles(multiply, t, together, usable);
     const double full_wave[] = {
@@ -236,7 +222,7 @@ double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *t
                                 memory * stragglers / blocks};
     const double extra_waves = multiply->problem.ragged ? fit.uneven * stragglers / usable : 0;
 
-    return start_us(multiply, t, starts_early) +
+    return start_us(multiply, t, t->residents * usable >= 2 * blocks) +
            (waves - 1) * soft_maximum(full_wave, 2, fit.wave_sharpness) +
            soft_maximum(last_wave, 2, fit.wave_sharpness) +
            (finish - overlapped + extra_waves * last_loop) / cycles_per_us;

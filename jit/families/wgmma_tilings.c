@@ -57,7 +57,9 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
     }
     offer_stages(proposal, t);
 
-    for (int sharers = 2; sharers <= (wgmma_hand_lines(p, &t) ? 2 : 4); sharers *= 2) {
+    /* Two blocks can share what they load by hand, if they have all the registers. */
+    const int most_sharers = !wgmma_hand_lines(p, &t) ? 4 : t.residents == 1 ? 2 : 1;
+    for (int sharers = 2; sharers <= most_sharers; sharers *= 2) {
         if (sharers > multiply->multiprocessors ||
             (sharers > 2 && tiles > multiply->multiprocessors))
             break;
