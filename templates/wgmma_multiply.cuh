@@ -158,8 +158,10 @@ DEVICE ring multiply(Sums &sums, ring &at, const task &t, int top, int team, Wor
         for (int i = 0; i < SLABS * TILE_N / 2; i++)
             sums[i / (TILE_N / 2)][i % (TILE_N / 2)] = 0;
     }
-    // Slabs past the end of a group would cost time, and power that the other tiles need.
-    if constexpr (RAGGED_M && !CONVERTS) {
+    // Slabs past the end of a group would cost time, and power that the other tiles need. But over
+    // many steps a block that skips them gets too far ahead to share its loads through L2.
+    constexpr int MOST_SKIPPING_STEPS = 64;
+    if (RAGGED_M && !CONVERTS && t.steps <= MOST_SKIPPING_STEPS) {
         const int rows = t.row_end - t.row - top / 64 * 64;
         if (rows <= 0)
             return multiply_slabs<0>(sums, at, t, top, team, meanwhile);
