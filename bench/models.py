@@ -22,6 +22,7 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import jitgemm
 import jitgemm.torch
@@ -121,7 +122,9 @@ class Generation:
     def sample(self) -> Tensor:
         """Logits from both paths. The token is fixed, so that all variants can be compared."""
         self.token.zero_()
-        return torch.cat([self.prefill(), self.decode()]).float().cpu()
+        prefilled = self.prefill()
+        with sdpa_kernel(SDPBackend.MATH):  # the usual kernel's last bits vary from run to run
+            return torch.cat([prefilled, self.decode()]).float().cpu()
 
 
 def captured(step: Callable[[], object]) -> Callable[[], object]:
