@@ -93,6 +93,8 @@ static bool sums_fit(const struct problem *p, const struct tiling *t)
         return false;
     if (t->warps_k > 1 && sums > 32)
         return false;
+    if (t->tile_m == 256 && sums > 176 && p->bias_dtype != JIT_GEMM_NONE)
+        return false;
     if (t->residents == 1)
         return held <= 192 && sums <= (by_hand || p->c.dtype != JIT_GEMM_NONE ? 128 : 192);
     if (wgmma_consumers(t) == 1)
