@@ -105,15 +105,16 @@ static double share_of(int64_t group)
     return exp(2.5 * fmod((double)(group + 1) * 0.6180339887498949, 1));
 }
 
-void groups_make_plausible(const struct problem *problem, int32_t *offsets)
+void groups_make_plausible(const struct problem *problem, int draw, int32_t *offsets)
 {
     struct problem copy = *problem;
     const double size = (double)*problem_ragged_size(&copy);
+    const int64_t first = draw * problem->batch;
     double total = 0, so_far = 0;
     for (int64_t group = 0; group < problem->batch; group++)
-        total += share_of(group);
+        total += share_of(first + group);
     for (int64_t group = 0; group < problem->batch; group++) {
-        so_far += share_of(group);
+        so_far += share_of(first + group);
         offsets[group] = (int32_t)llround(size * so_far / total);
     }
 }

@@ -35,7 +35,8 @@ struct footprint offsets_footprint(const struct call *call);
 /* What a range of sizes counts: the expected size if there is one, else the size that varies. */
 int64_t *args_ranging_size(jit_gemm_args *g);
 
-/* Writes the offsets of uneven groups, as a router might make them, that fill the ragged size. */
-void groups_make_plausible(const struct problem *problem, int32_t *offsets);
+/* Writes the offsets of uneven groups, as a router might make them, that fill the ragged size. Each
+ * `draw` has other sizes. */
+void groups_make_plausible(const struct problem *problem, int draw, int32_t *offsets);
 
 #endif

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     ROUNDS = 5,
@@ -19,6 +20,9 @@ enum {
 static const double TIMING_US = 500; /* how long one timing aims to be */
 static const double HOPELESS = 1.25; /* after two rounds, this far behind is timed no more */
 static const double LAUNCH_SHARE = 1. / 500; /* of the tuner's time, for one launch */
+
+/* At its power cap a card slows down, and all candidates look alike. So it rests after a timing. */
+static const double REST_FACTOR = 3, LONGEST_REST_US = 10000;
 
 struct runner {
     const struct arena *arena;
@@ -36,6 +40,7 @@ struct arena {
     struct workload *workload;
     void *workspace;
     int64_t workspace_bytes;
+    bool has_groups;
     int copies, launches;
     int count;
     struct runner *runners;
@@ -187,19 +192,32 @@ static int compare_times(const void *x, const void *y)
     return (*(const double *)x > *(const double *)y) - (*(const double *)x < *(const double *)y);
 }
 
+/* Rounds differ by noise, unless each has other groups. Then all of them count. */
+static double typical_time(const struct arena *arena, struct runner *runner)
+{
+    double sum = 0;
+    for (int i = 0; i < runner->rounds; i++)
+        sum += runner->times[i];
+    qsort(runner->times, (size_t)runner->rounds, sizeof(double), compare_times);
+    return arena->has_groups ? sum / runner->rounds : runner->times[(runner->rounds - 1) / 2];
+}
+
 static jit_gemm_status time_once(const struct arena *arena, int index)
 {
     const struct backend *backend = arena->device->backend;
     struct runner *runner = &arena->runners[index];
-    double microseconds;
-    if (!runner->recording) {
+    const bool is_first = !runner->recording, rests = backend != &host_backend;
+    double warm_up = 0, microseconds;
+    if (is_first)
         TRY(backend->record(arena->stream, enqueue_launches, runner, &runner->recording));
-        TRY(backend->replay(runner->recording, arena->stream, &microseconds)); /* to warm up */
-    }
+    /* A short timing would feel the rest before it, and what the last candidate left in L2. */
+    if (is_first || (rests && runner->times[0] < 4 * TIMING_US))
+        TRY(backend->replay(runner->recording, arena->stream, &warm_up));
     TRY(backend->replay(runner->recording, arena->stream, &microseconds));
+    if (rests)
+        usleep((useconds_t)fmin(REST_FACTOR * (warm_up + microseconds), LONGEST_REST_US));
     runner->times[runner->rounds++] = fmax(microseconds / arena->launches, 1e-3);
-    qsort(runner->times, (size_t)runner->rounds, sizeof(double), compare_times);
-    arena->trials[index].microseconds = runner->times[(runner->rounds - 1) / 2];
+    arena->trials[index].microseconds = typical_time(arena, runner);
     arena->trials[index].unfinished = false;
     return JIT_GEMM_OK;
 }
@@ -209,6 +227,8 @@ static jit_gemm_status time_all(const struct arena *arena)
 {
     double fastest = INFINITY;
     for (int round = 0; round < ROUNDS; round++) {
+        if (arena->has_groups && round > 0)
+            TRY(workload_draw_groups(arena->workload, round));
         for (int turn = 0; turn < arena->count && seconds_now() < arena->deadline; turn++) {
             const int i = round % 2 ? arena->count - 1 - turn : turn;
             const struct trial *trial = &arena->trials[i];
@@ -289,6 +309,7 @@ jit_gemm_status trials_run(jit_gemm_context *context, struct device *device,
         .context = context,
         .device = device,
         .deadline = deadline,
+        .has_groups = problem->ragged != JIT_GEMM_RAGGED_NONE,
         .count = count,
         .runners = calloc((size_t)count + 1, sizeof *arena.runners),
         .trials = trials,

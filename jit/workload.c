@@ -50,6 +50,7 @@ struct workload {
     struct device *device;
     struct kernel *kernel;
     jit_gemm_args shape;
+    struct problem problem; /* only if it has groups */
     struct job job;
     char *memory, *offsets;
     int64_t spans[OPERAND_COUNT], pitches[OPERAND_COUNT]; /* in bytes; a pitch parts two copies */
@@ -220,19 +221,25 @@ jit_gemm_status workload_set_groups(struct workload *workload, const int32_t *of
                                            workload->shape.stream);
 }
 
+jit_gemm_status workload_draw_groups(struct workload *workload, int draw)
+{
+    int32_t *offsets = malloc((size_t)workload->problem.batch * sizeof *offsets);
+    if (!offsets)
+        return FAIL_NO_MEMORY();
+    groups_make_plausible(&workload->problem, draw, offsets);
+    const jit_gemm_status status = workload_set_groups(workload, offsets);
+    free(offsets);
+    return status;
+}
+
 static jit_gemm_status make_groups(struct workload *w, const struct problem *problem)
 {
     const size_t bytes = (size_t)problem->batch * sizeof(int32_t);
     TRY(w->device->backend->borrow(w->device->handle, bytes, w->shape.stream,
                                    (void **)&w->offsets));
     w->shape.groups.offsets = w->job.offsets = (const int32_t *)w->offsets;
-    int32_t *offsets = malloc(bytes);
-    if (!offsets)
-        return FAIL_NO_MEMORY();
-    groups_make_plausible(problem, offsets);
-    const jit_gemm_status status = workload_set_groups(w, offsets);
-    free(offsets);
-    return status;
+    w->problem = *problem;
+    return workload_draw_groups(w, 0);
 }
 
 static jit_gemm_status set_up(jit_gemm_context *context, struct workload *w,

@@ -24,6 +24,9 @@ jit_gemm_args workload_args(const struct workload *workload, int copy);
 /* Replaces the groups with others that fill the capacity. `offsets` is on the host. */
 jit_gemm_status workload_set_groups(struct workload *workload, const int32_t *offsets);
 
+/* The same, with plausible ones. It starts with draw 0. */
+jit_gemm_status workload_draw_groups(struct workload *workload, int draw);
+
 /* Fills copy 0's D with NaN, so that an element left unwritten shows. */
 jit_gemm_status workload_poison(struct workload *workload);
 

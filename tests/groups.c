@@ -177,7 +177,7 @@ TEST(the_tuners_groups_are_uneven_and_fill_the_size)
 {
     int32_t offsets[128];
     struct problem problem = {.m = 32768, .batch = COUNT_OF(offsets), .ragged = JIT_GEMM_RAGGED_M};
-    groups_make_plausible(&problem, offsets);
+    groups_make_plausible(&problem, 0, offsets);
     int64_t least = offsets[0], most = offsets[0];
     for (int i = 1; i < COUNT_OF(offsets); i++) {
         least = min64(least, offsets[i] - offsets[i - 1]);
@@ -187,8 +187,13 @@ TEST(the_tuners_groups_are_uneven_and_fill_the_size)
     assert_in_range(least, 256 / 5, 256 / 3);
     assert_in_range(most, 2 * 256, 3 * 256);
 
+    const int32_t first_size = offsets[0];
+    groups_make_plausible(&problem, 1, offsets);
+    assert_int_not_equal(offsets[0], first_size);
+    assert_int_equal(offsets[127], 32768);
+
     problem.m = 16; /* a few tokens go to as many experts */
-    groups_make_plausible(&problem, offsets);
+    groups_make_plausible(&problem, 0, offsets);
     for (int i = 1; i < COUNT_OF(offsets); i++)
         assert_in_range(offsets[i] - offsets[i - 1], 0, 1);
     assert_int_equal(offsets[127], 16);

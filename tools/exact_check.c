@@ -288,7 +288,7 @@ static jit_gemm_status place_groups(struct check *check)
     check->offsets = malloc(bytes);
     if (!check->offsets)
         return FAIL_NO_MEMORY();
-    groups_make_plausible(&check->call.problem, check->offsets);
+    groups_make_plausible(&check->call.problem, 0, check->offsets);
     TRY(jit_gemm_malloc(check->context, bytes, &check->device_offsets));
     check->args.groups.offsets = check->device_offsets;
     return jit_gemm_copy(check->context, check->device_offsets, check->offsets, bytes,
