@@ -62,7 +62,7 @@ static void weigh_tiling(const struct tiling *tiling, void *user)
     struct lister *lister = user;
     lister->current.tiling = *tiling;
     add(lister, 1);
-    if (!may_part_k(&lister->problem) || tiling->cluster_k > 1) /* doing both never pays */
+    if (!may_part_k(&lister->problem) || tiling->cluster_k > 1) /* doing both hardly pays */
         return;
 
     const struct multiply *multiply = &lister->multiply;

@@ -78,6 +78,8 @@ enum { SPLIT_K_MULTIPLE = 64 };
 
 /* ---- For the families' own use ---- */
 
+enum { RESERVED_SHARED_BYTES = 1024 }; /* by CUDA, for each block */
+
 /* The time to move the multiply's operands through device memory once. A cost of 1 is full speed.
  */
 double multiply_memory_us(const struct multiply *multiply, double read_cost, double write_cost);

@@ -9,8 +9,7 @@
 
 enum {
     SCHEDULERS = 4,
-    GAP_BYTES = 512,              /* the most that ffma_load.cuh adds to an operand's stage */
-    RESERVED_SHARED_BYTES = 1024, /* by CUDA, for each block */
+    GAP_BYTES = 512, /* the most that ffma_load.cuh adds to an operand's stage */
 };
 
 #define TILING(m, n, k, down, across, along, ring, together)                                 \

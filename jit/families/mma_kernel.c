@@ -10,7 +10,6 @@ enum {
     LINE_BYTES = 128, /* of K, that a warp takes in a step; or half of that */
     MAX_REGISTERS = 256,
     MAX_RESIDENTS = 4,
-    RESERVED_SHARED_BYTES = 1024, /* by CUDA, for each block */
 };
 
 /* Each is a tile's rows and columns, and its warps down, across and along K. */

@@ -7,8 +7,7 @@ enum {
     STRIP_BYTES = 16 * WGMMA_LINE_BYTES,
     PARCEL_BYTES = 16 * 8 * 4,
     VECTOR_BYTES = 256 * 4,
-    RESERVED_SHARED_BYTES = 1024, /* by the system, for each block */
-    STEP_SCALES_HELD = 96 * 3,    /* of a step in a long span: three for each of 96 threads */
+    STEP_SCALES_HELD = 96 * 3, /* of a step in a long span: three for each of 96 threads */
     STRIP_REGISTERS = 16,
     ROOM_FOR_SUMS = 176, /* registers, with held strips */
 };

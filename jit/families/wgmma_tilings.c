@@ -91,8 +91,9 @@ static bool sums_fit(const struct problem *p, const struct tiling *t)
     /* Swapped the other way it would have strips, but weights have no such choice. */
     if (p->d.layout == JIT_GEMM_COL_MAJOR && sums > (wgmma_converts(p) ? 128 : 64))
         return false;
-    if (t->warps_k > 1 && sums > 32)
+    if (t->warps_k > 1 && sums > 32) /* twice the consumers share the registers */
         return false;
+    /* The largest tile fills them, and a bias makes it spill. */
     if (t->tile_m == 256 && sums > 176 && p->bias_dtype != JIT_GEMM_NONE)
         return false;
     if (t->residents == 1)
