@@ -62,7 +62,8 @@ static void weigh_tiling(const struct tiling *tiling, void *user)
     struct lister *lister = user;
     lister->current.tiling = *tiling;
     add(lister, 1);
-    if (!may_part_k(&lister->problem) || tiling->cluster_k > 1) /* doing both hardly pays */
+    /* A cluster's parting of K and a split hardly pay together. */
+    if (!may_part_k(&lister->problem) || tiling->keeps_k_whole || tiling->cluster_k > 1)
         return;
 
     const struct multiply *multiply = &lister->multiply;
@@ -210,17 +211,10 @@ unsigned candidate_kind(const struct candidate *c)
 {
     const struct tiling *t = &c->tiling;
     const bool traits[] = {
-        c->swapped,
-        c->splits > 1,
-        c->chunk_k > 0,
-        t->ping_pong,
-        t->cluster_m > 1,
-        t->cluster_n > 1,
-        t->cluster_k > 1,
-        t->warps_m > 4,
-        t->warps_k > 1,
-        t->residents > 1,
-        t->cluster_m * t->cluster_n * t->cluster_k > 2,
+        c->swapped,       c->splits > 1,    c->chunk_k > 0,
+        t->ping_pong,     t->cluster_m > 1, t->cluster_n > 1,
+        t->cluster_k > 1, t->warps_m > 4,   t->warps_m > 8,
+        t->warps_k > 1,   t->residents > 1, t->cluster_m * t->cluster_n * t->cluster_k > 2,
     };
     unsigned kind = 0;
     while (families[kind] != c->family && (int)kind + 1 < family_count)

@@ -160,9 +160,9 @@ static const struct {
     .copy_cost = 1.82,
     .transposed_cost = 1.97,
     .spill_cost = 0.739,
-    .reduce_us = 1.2,
-    .reduce_cost = 1.02,
-    .reduce_round_us = 0.0608,
+    .reduce_us = 1.78,
+    .reduce_cost = 0.876,
+    .reduce_round_us = 0.0612,
 };
 
 /* Enough threads share a sum that each loads its parts in one go. */

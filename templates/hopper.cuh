@@ -55,28 +55,53 @@ template <int PENDING> DEVICE void wgmma_wait()
 }
 
 // An operand in lines of 128 swizzled bytes: eight lines are 1024 bytes apart, and 64 are 8192.
-DEVICE unsigned long long wgmma_descriptor(unsigned address)
-{
-    constexpr unsigned long long SWIZZLE_128 = 1ull << 62, STRIDE = (1024ull >> 4) << 32,
-                                 LEADING = (8192ull >> 4) << 16;
-    return SWIZZLE_128 | STRIDE | LEADING | (address & 0x3ffff) >> 4;
-}
+// Only the low word of its descriptor varies, and adding 1 to that moves on by 16 bytes.
+struct descriptor {
+    unsigned low;
 
-// sums = a b + (accumulate ? sums : 0), for 64 rows and 32 bytes of K. The preamble spells out the
-// operand lists, whose length follows the tile.
-template <int COUNT>
-DEVICE void wgmma(float (&sums)[COUNT], unsigned long long a, unsigned long long b, int accumulate)
+    static MEMBER descriptor of(unsigned address)
+    {
+        constexpr unsigned LEADING = (8192 >> 4) << 16;
+        return {LEADING | (address & 0x3ffff) >> 4};
+    }
+
+    MEMBER descriptor operator+(unsigned units) const
+    {
+        return {low + units};
+    }
+
+    MEMBER unsigned long long bits() const
+    {
+        constexpr unsigned long long SWIZZLE_128 = 1ull << 62, STRIDE = (1024ull >> 4) << 32;
+        return SWIZZLE_128 | STRIDE | low;
+    }
+};
+
+// The preamble's EACH_WIDTH spells out the instruction's shape and its list of sums, for each
+// number of columns that the kernel multiplies.
+
+// sums = a b + (accumulate ? sums : 0), for 64 rows, WIDTH columns and 32 bytes of K.
+template <int WIDTH, class Sums>
+DEVICE void wgmma(Sums &sums, descriptor of_a, descriptor of_b, int accumulate)
 {
-    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0;\n"
-                 "wgmma.mma_async.sync.aligned." WGMMA_SHAPE " {" WGMMA_SUM_NAMES
-                 "}, %0, %1, p, 1, 1" WGMMA_MAJORS "; }"
-                 : "+l"(a), "+l"(b), "+r"(accumulate), WGMMA_SUMS(sums));
+    unsigned long long a = of_a.bits(), b = of_b.bits();
+#define FROM_SHARED(COLUMNS, SHAPE, NAMES, ...)                       \
+    if constexpr (WIDTH == COLUMNS)                                   \
+        asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0;\n"        \
+                     "wgmma.mma_async.sync.aligned." SHAPE " {" NAMES \
+                     "}, %0, %1, p, 1, 1" WGMMA_MAJORS "; }"          \
+                     : "+l"(a), "+l"(b), "+r"(accumulate), __VA_ARGS__);
+    EACH_WIDTH(FROM_SHARED)
 }
 
 // sums += a b, with a in registers.
-template <int COUNT> DEVICE void wgmma(float (&sums)[COUNT], unsigned (&a)[4], unsigned long long b)
+template <int WIDTH, class Sums> DEVICE void wgmma(Sums &sums, unsigned (&a)[4], descriptor of_b)
 {
-    asm volatile("wgmma.mma_async.sync.aligned." WGMMA_SHAPE " {" WGMMA_SUM_NAMES
-                 "}, {%0, %1, %2, %3}, %4, 1, 1, 1, 0;"
-                 : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3]), "+l"(b), WGMMA_SUMS(sums));
+    unsigned long long b = of_b.bits();
+#define FROM_REGISTERS(COLUMNS, SHAPE, NAMES, ...)                    \
+    if constexpr (WIDTH == COLUMNS)                                   \
+        asm volatile("wgmma.mma_async.sync.aligned." SHAPE " {" NAMES \
+                     "}, {%0, %1, %2, %3}, %4, 1, 1, 1, 0;"           \
+                     : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3]), "+l"(b), __VA_ARGS__);
+    EACH_WIDTH(FROM_REGISTERS)
 }

@@ -28,7 +28,9 @@ template <class Index, int ROWS, int COLUMNS, int BAND> struct tile_order {
 
     MEMBER void locate(Index number, tile<Index> &t) const
     {
-        const Index band = number / (BAND * across), within = number - band * BAND * across;
+        // Dividing is a good part of a short kernel's start.
+        const Index band = number < BAND * across ? 0 : number / (BAND * across);
+        const Index within = number - band * BAND * across;
         const Index height = BAND == 1 ? 1 : lesser((Index)BAND, down - band * BAND);
         const Index step = within / height;
         t.row = (band * BAND + within - step * height) * ROWS;

@@ -123,7 +123,7 @@ DEVICE void write_tiles(const arguments &whole, const tensor_maps &maps, task_li
         fence_before_signal();
         barrier_arrive(buffer.empty());
 
-        if constexpr (D_ROW_MAJOR)
+        if constexpr (STRIPS_PER_WARP > 0)
             strips.write(args, maps, t, vectors, sums, top, false);
         else
             write_directly(args, t, vectors, sums, top);
@@ -140,6 +140,7 @@ KERNEL(THREADS, RESIDENTS)(const arguments args, const GRID_CONSTANT tensor_maps
             map_prefetch(maps.at[i]);
     task_list tasks(args);
     const unsigned allocation = set_up(warp);
+    prefetch_first_steps(args, maps, tasks, warp);
     if constexpr (HAS_GROUPS)
         wait_for_earlier_kernels();
 

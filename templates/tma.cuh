@@ -12,9 +12,14 @@ DEVICE unsigned shared_address(const void *pointer)
 
 // Through a shuffle, so that the compiler knows that the lanes agree on it. It can then keep what
 // follows from it in uniform registers, where the copy engine and tensor cores take their operands.
+DEVICE unsigned uniform(unsigned value)
+{
+    return __shfl_sync(~0u, value, 0);
+}
+
 DEVICE int warp_number()
 {
-    return __shfl_sync(~0u, threadIdx.x / 32, 0);
+    return uniform(threadIdx.x / 32);
 }
 
 // Keeps what follows from a value from being worked out before a loop, and held in registers.
@@ -41,13 +46,20 @@ DEVICE bool elected()
 }
 
 // Four 8 by 8 matrices of 16-bit numbers, in the order of the sums. Lane l says where row l % 8 of
-// matrix l / 8 goes.
-DEVICE void store_matrices(char *row, unsigned a, unsigned b, unsigned c, unsigned d)
+// matrix l / 8 goes, or else that column.
+template <bool BY_ROWS>
+DEVICE void store_matrices(char *line, unsigned a, unsigned b, unsigned c, unsigned d)
 {
-    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                     shared_address(row)),
-                 "r"(a), "r"(b), "r"(c), "r"(d)
-                 : "memory");
+    if constexpr (BY_ROWS)
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                         shared_address(line)),
+                     "r"(a), "r"(b), "r"(c), "r"(d)
+                     : "memory");
+    else
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                         shared_address(line)),
+                     "r"(a), "r"(b), "r"(c), "r"(d)
+                     : "memory");
 }
 
 // ---- Clusters ----
@@ -141,7 +153,19 @@ DEVICE void barrier_wait(unsigned barrier, unsigned parity)
                  : "memory");
 }
 
-// The same, for a barrier that guards what other blocks of the cluster have sent.
+// Would that wait end at once? If so, this does as well as waiting.
+DEVICE bool barrier_test(unsigned barrier, unsigned parity)
+{
+    unsigned has_ended;
+    asm volatile("{ .reg .pred done; mbarrier.test_wait.parity.shared::cta.b64 done, [%1], %2;\n"
+                 "selp.u32 %0, 1, 0, done; }"
+                 : "=r"(has_ended)
+                 : "r"(barrier), "r"(parity)
+                 : "memory");
+    return has_ended;
+}
+
+// Waits at a barrier that guards what other blocks of the cluster have sent.
 DEVICE void barrier_wait_for_cluster(unsigned barrier, unsigned parity)
 {
     asm volatile("{ .reg .pred done;\n"

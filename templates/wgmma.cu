@@ -1,7 +1,7 @@
 // The wgmma family: Hopper's tensor cores, fed by its copy engine.
 //
 // Blocks are persistent. In each, a producer fills a ring of stages with steps of A and B, and up
-// to four consumer warpgroups multiply them and write the tiles out. The producer runs on into the
+// to three consumer warpgroups multiply them and write the tiles out. The producer runs on into the
 // next tile while they do.
 
 static_assert(LAYOUT_END == SHARED_BYTES, "the host must count the same way");
@@ -10,15 +10,21 @@ static_assert(LAYOUT_END == SHARED_BYTES, "the host must count the same way");
 constexpr int SHARE = 65536 / THREADS / 8 * 8;
 constexpr int CONSUMER_REGISTERS = (SHARE + (SHARE - PRODUCER_REGISTERS) / CONSUMERS) / 8 * 8;
 
-DEVICE void set_up_barriers()
+// Four warps share this. Lanes would not: each would take its turn, behind a fence of its own.
+DEVICE void set_up_barriers(int warp)
 {
-    if (threadIdx.x <= STAGES) {
-        const ring at = {threadIdx.x};
-        const bool is_inbox = threadIdx.x == STAGES;
-        constexpr int FILLERS = BY_ENGINE + BY_HAND * 4 + (STEP_SCALES > 0) * SCALE_WARPS;
-        barrier_init(at.full(), is_inbox ? 1 : FILLERS);
-        // What other blocks write to is empty only when their warps say so too.
-        barrier_init(at.empty(), TEAM_SIZE * 4 * (is_inbox ? CLUSTER_K : TEAMS * MULTICAST));
+    constexpr int FILLERS = BY_ENGINE + BY_HAND * 4 + (STEP_SCALES > 0) * SCALE_WARPS;
+    if (warp < 4 && elected()) {
+#pragma unroll
+        for (unsigned first = 0; first <= STAGES; first += 4) {
+            const ring at = {first + warp};
+            const bool is_inbox = at.stage == STAGES;
+            if (at.stage > STAGES)
+                break;
+            barrier_init(at.full(), is_inbox ? 1 : FILLERS);
+            // What other blocks write to is empty only when their warps say so too.
+            barrier_init(at.empty(), TEAM_SIZE * 4 * (is_inbox ? CLUSTER_K : TEAMS * MULTICAST));
+        }
         barrier_publish_inits();
     }
     __syncthreads();
@@ -47,11 +53,11 @@ DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const ta
                         const tile_vectors &vectors, tile_sums &sums, strip_writer &strips,
                         const cluster_sum &cluster, int turn, bool is_last)
 {
-    const int warp = strips.warp, consumer = warp / 4;
-    if (TEAMS > 1 && consumer >= TEAM_SIZE)
-        return handover(consumer % TEAM_SIZE).give(sums, turn);
+    const int warp = strips.warp;
+    if (TEAMS > 1 && warp >= 4)
+        return handover().give(sums, turn);
     if constexpr (TEAMS > 1)
-        handover(consumer).take(sums, is_last);
+        handover().take(sums, is_last);
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++)
         vectors.scale(sums[slab], top_of(warp, slab));
@@ -62,7 +68,7 @@ DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const ta
     for (int slab = 0; slab < SLABS; slab++) {
         if constexpr (CLUSTER_K > 1)
             cluster.send(sums[slab], top_of(warp, slab));
-        else if constexpr (D_ROW_MAJOR)
+        else if constexpr (STRIPS_PER_WARP > 0)
             strips.write(args, maps, t, vectors, sums[slab], top_of(warp, slab), slab == SLABS - 1);
         else
             write_directly(args, t, vectors, sums[slab], top_of(warp, slab));
@@ -73,7 +79,7 @@ DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const ta
 
 DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &tasks, int warp)
 {
-    const int consumer = warp / 4, team = TEAMS > 1 ? consumer / TEAM_SIZE : 0;
+    const int consumer = warp / 4, team = TEAMS > 1 ? consumer : 0;
     ring at;
     strip_writer strips = {warp};
     const cluster_sum cluster = {(int)tasks.rank, warp};
@@ -124,7 +130,7 @@ KERNEL(THREADS, RESIDENTS)(const arguments args, const GRID_CONSTANT tensor_maps
         for (int i = 0; i < MAPS; i++)
             map_prefetch(maps.at[i]);
     task_list tasks(args);
-    set_up_barriers();
+    set_up_barriers(warp);
     if constexpr (HAS_GROUPS) {
         wait_for_earlier_kernels();
         if (!tasks.tiles.has(tasks.first))
@@ -136,6 +142,7 @@ KERNEL(THREADS, RESIDENTS)(const arguments args, const GRID_CONSTANT tensor_maps
             registers_shrink<PRODUCER_REGISTERS>();
         produce(args, maps, tasks, warp);
     } else {
+        prefetch_first_steps(args, maps, tasks, warp);
         if constexpr (PRODUCER_REGISTERS > 0)
             registers_grow<CONSUMER_REGISTERS>();
         consume(args, maps, tasks, warp);

@@ -1,11 +1,13 @@
 // Loads a 16-bit operand whose lines start anywhere, which the copy engine cannot.
 //
-// Nine aligned pieces of 16 bytes cover a line. They are copied as they are: the first to a `head`
-// beside the stages, and the others to the line's place. Then one thread slides the line into
-// shape:
+// Nine aligned pieces of 16 bytes cover a line. They are copied as they are, and then one thread
+// slides the line into shape:
 //
-//     copied   ...ABCDE | FGHIJKLM NOPQRSTU ... xyz.....
-//     wanted              ABCDEFGH IJKLMNOP ... ...xyz
+//     copied   ...ABCDE FGHIJKLM NOPQRSTU ... xyz.....
+//     wanted   ABCDEFGH IJKLMNOP ... ...xyz
+//
+// Across K, the first piece goes to a `head` beside the stages. Along K, each stage takes a whole
+// cache line, so a line's later pieces are found in the next stage.
 //
 // Each warp looks after whole groups of 32 lines, so warps need not wait for each other. SHARERS
 // blocks need the same lines, so they take groups in turn, and send each other the finished ones.
@@ -35,7 +37,7 @@ struct hand_loader {
 
     static MEMBER int head_of(ring at, int line)
     {
-        return HEADS_AT + ((K_MAJOR ? 0 : at.stage * COUNT) + line) * 16;
+        return HEADS_AT + (at.stage * COUNT + line) * 16;
     }
 
     static MEMBER int place_of(int line, int piece)
@@ -66,31 +68,28 @@ struct hand_loader {
         return (low + (own_line + line) * (unsigned)line_bytes) % LINE_BYTES;
     }
 
-    // Along K, each step's lines carry on from the last's. L2 charges by the cache line, so each is
-    // fetched once and whole, and its pieces are dealt out between this step and the one before.
-    // The first step alone needs heads fetched, and the last is completed by one more call.
-    template <bool WHOLE>
-    MEMBER void copy_along(ring at, int group, int k, bool is_first, bool is_beyond) const
+    // L2 serves a cache line in one request only if it goes to one line here, with its sectors of
+    // 32 bytes kept whole. So it is only turned, to bring the sector where the step starts to the
+    // front.
+    static MEMBER int turned_place_of(int line, unsigned shift, int piece)
     {
-        const unsigned own = at.data() + group * LINE_BYTES;
-        const unsigned before = at.previous().data() + group * LINE_BYTES;
-        const char *corner = origin + group * line_bytes + 2LL * k;
+        return place_of(line, piece - shift / 32 * 2);
+    }
+
+    // The last step is completed by one more call, which borrows the next stage.
+    template <bool WHOLE> MEMBER void copy_along(ring at, int group, int k, bool is_first) const
+    {
         const int lines = width_left - group, bytes = 2 * lesser(k_end - k, 64);
-        if (is_first && lane < lines) {
-            const int shift = shift_of(lane) % 16;
-            copy_part(shared_address(shared) + head_of(at, group + lane),
-                      corner + lane * line_bytes - shift, bytes + shift);
-        }
-        const char *start = corner + lane / 8 * line_bytes;
+        const char *start = origin + (group + lane / 8) * line_bytes + 2LL * k;
 #pragma unroll
         for (int i = 0; i < 8; i++, start += 4 * line_bytes) {
             const int line = 4 * i + lane / 8, offset = lane % 8 * 16;
             // Worked out afresh on the rare path, to spare registers.
             const int shift = WHOLE ? shift_of(line) : (unsigned long long)start % LINE_BYTES;
-            const int piece = lane % 8 - shift / 16 - 1;
-            const unsigned to = (piece < 0 ? before : own) + place_of(line, piece);
+            const unsigned to =
+                at.data() + group * LINE_BYTES + turned_place_of(line, shift, lane % 8);
             const char *from = (const char *)((unsigned long long)start & ~127ull | offset);
-            if (line >= lines || (piece < 0 ? is_first : is_beyond))
+            if (line >= lines || (is_first && offset + 16 <= shift))
                 continue;
             if constexpr (WHOLE)
                 piece_copy(to, from, 16);
@@ -122,16 +121,16 @@ struct hand_loader {
         }
     }
 
-    // Called for each step of a tile, and once more with `is_beyond`.
+    // Called for each step of a tile, and perhaps once more with `is_beyond`.
     MEMBER void copy(ring at, int k, bool is_first, bool is_beyond) const
     {
 #pragma unroll 1
         for (int group = own_line; group < lines_in_use(); group += ROUND) {
             if constexpr (K_MAJOR) {
-                if (!is_first && !is_beyond && k + 64 <= k_end)
-                    copy_along<true>(at, group, k, false, false);
+                if (!is_first && k + 64 <= k_end)
+                    copy_along<true>(at, group, k, false);
                 else
-                    copy_along<false>(at, group, k, is_first, is_beyond);
+                    copy_along<false>(at, group, k, is_first);
             } else if (!is_beyond) {
                 const int column = group / 64 * 64, depth = k + group % 64;
                 const char *corner = origin + depth * line_bytes + 2 * column;
@@ -144,20 +143,27 @@ struct hand_loader {
         }
     }
 
+    // Where the i-th of a line's nine pieces was copied to.
+    static MEMBER int copied_at(ring at, int line, unsigned shift, int i)
+    {
+        if constexpr (K_MAJOR) {
+            const unsigned piece = shift / 16 + i, stage = piece < 8 ? at.stage : at.next().stage;
+            return stage * STAGE_BYTES + turned_place_of(line, shift, piece);
+        }
+        return i == 0 ? head_of(at, line) : at.stage * STAGE_BYTES + place_of(line, i - 1);
+    }
+
     MEMBER void slide(ring at) const
     {
         const unsigned shift = shift_of(lane);
 #pragma unroll 1
         for (int group = own_line; group + lane < lines_in_use(); group += ROUND) {
-            const unsigned first = not_hoisted(at.stage * STAGE_BYTES + place_of(group + lane, 0));
-            auto piece = [&](int i) { return (words<4> *)(shared + (first ^ i * 16)); };
-            words<4> *head = (words<4> *)(shared + head_of(at, group + lane));
+            const int line = not_hoisted(group + lane);
+            const unsigned first = at.stage * STAGE_BYTES + place_of(line, 0);
             unsigned w[36];
 #pragma unroll
             for (int i = 0; i < 9; i++) {
-                const words<4> loaded = i == 0 ? *head : *piece(i - 1);
-                if (K_MAJOR && i == 8)
-                    *head = loaded; // for the next step
+                const words<4> loaded = *(words<4> *)(shared + copied_at(at, line, shift, i));
 #pragma unroll
                 for (int j = 0; j < 4; j++)
                     w[4 * i + j] = loaded.at[j];
@@ -174,7 +180,7 @@ struct hand_loader {
 #pragma unroll
                 for (int j = 0; j < 4; j++)
                     slid.at[j] = __funnelshift_r(w[4 * i + j], w[4 * i + j + 1], shift * 8);
-                *piece(i) = slid;
+                *(words<4> *)(shared + (first ^ i * 16)) = slid;
             }
         }
     }

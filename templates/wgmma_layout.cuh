@@ -8,9 +8,14 @@ constexpr bool BY_HAND = A_UNALIGNED || B_UNALIGNED, BY_ENGINE = !A_UNALIGNED ||
 
 // Consumers either share each tile's rows, or take whole tiles in turn. A consumer's rows come in
 // slabs of 64, one instruction each; each of its warps holds 16 rows of every slab. Where
-// converting weights is what takes the time, two such teams may each take a part of every step.
+// converting weights is what takes the time, two TEAMS of one may each take half of every step.
 constexpr int TEAM_SIZE = PING_PONG ? 1 : CONSUMERS / TEAMS, SLABS = TILE_M / TEAM_SIZE / 64;
+static_assert(TEAMS == 1 || TEAM_SIZE == 1);
 using tile_sums = float[SLABS][TILE_N / 2];
+
+// Tiles may share out a group's columns evenly. Each then loads and multiplies only as many as it
+// has, to the next multiple of GRAIN.
+constexpr bool FITS_GROUPS = GRAIN < TILE_N;
 
 // Of a warp's 16 rows, lane l holds rows l / 4 and l / 4 + 8. Of every 8 columns it holds the pair
 // from 2 (l % 4). So sums[4 j + 2 half + i] is row l / 4 + 8 half, column 8 j + 2 (l % 4) + i.
@@ -62,8 +67,8 @@ constexpr int STRIPS = STAGES * STAGE_BYTES;
 constexpr int INBOX = STRIPS + CONSUMERS / TEAMS * 4 * STRIPS_PER_WARP * STRIP_BYTES;
 constexpr int HANDOVER = INBOX + CLUSTER_K * OWN_PARCELS * PARCEL_BYTES;
 constexpr int A_HEADS = HANDOVER + (TEAMS - 1) * PARCELS * PARCEL_BYTES;
-constexpr int B_HEADS = A_HEADS + A_UNALIGNED * (A_ROW_MAJOR ? 1 : STAGES) * A_LINES * 16;
-constexpr int SCALES = B_HEADS + B_UNALIGNED * (B_ROW_MAJOR ? STAGES : 1) * B_LINES * 16;
+constexpr int B_HEADS = A_HEADS + (A_UNALIGNED && !A_ROW_MAJOR) * STAGES * A_LINES * 16;
+constexpr int SCALES = B_HEADS + (B_UNALIGNED && B_ROW_MAJOR) * STAGES * B_LINES * 16;
 constexpr int VECTORS_AT = SCALES + SLOTS * STEP_SCALES * 4;
 constexpr int BARRIERS = VECTORS_AT + CONSUMERS / TEAMS * VECTORS * 256 * 4;
 constexpr int LAYOUT_END = BARRIERS + (STAGES + 1) * 16;
@@ -71,7 +76,7 @@ constexpr int LAYOUT_END = BARRIERS + (STAGES + 1) * 16;
 extern __shared__ __attribute__((aligned(1024))) char shared[];
 
 // Named barriers; 0 is the whole block's.
-constexpr int CONSUMER_BARRIER = 1, TURN_BARRIER = 3, TEAM_BARRIER = 5, HANDOVER_BARRIER = 7;
+constexpr int CONSUMER_BARRIER = 1, TURN_BARRIER = 4, TEAM_BARRIER = 6, HANDOVER_BARRIER = 8;
 
 // D has a map for whole strips, and one for a narrower last. The host passes only those in use.
 constexpr int WIDE_STRIP = LINE_BYTES / BYTES<D_TYPE>, NARROW_STRIP = TILE_N % WIDE_STRIP;
@@ -100,9 +105,11 @@ struct ring {
         }
     }
 
-    MEMBER ring previous() const
+    MEMBER ring next() const
     {
-        return stage > 0 ? ring{stage - 1, lap} : ring{STAGES - 1, lap ^ 1};
+        ring after = *this;
+        after.advance();
+        return after;
     }
 
     MEMBER void skip(unsigned steps)
@@ -127,7 +134,8 @@ struct ring {
     }
 };
 
-// One block's part of a cluster's tile. It may lie wholly outside D, or its group.
+// One block's part of a cluster's tile. It may lie wholly outside D, or its group. A fitted tile's
+// `column_end` is its own, which keeps it from storing its neighbour's columns.
 struct task {
     int item, output, row, column;
     int k, steps;
@@ -154,14 +162,21 @@ struct task_list {
         // An empty part of K takes one step beyond the end, where loads give zeros.
         const unsigned k =
             end > begin ? t.k_begin + begin * TILE_K : divide_up(all_k, TILE_K) * TILE_K;
-        return {(int)t.item,
-                (int)t.output,
-                (int)(t.row + rank % CLUSTER_M * TILE_M),
-                (int)(t.column + rank % CLUSTER_N * TILE_N),
-                (int)k,
-                (int)greater(end - begin, 1u),
-                (int)t.row_end,
-                (int)t.column_end,
-                (int)t.k_end};
+        unsigned column = t.column + rank % CLUSTER_N * TILE_N, column_end = t.column_end;
+        if constexpr (FITS_GROUPS)
+            share_out(tiles, column, column_end);
+        return {(int)t.item,    (int)t.output,   (int)(t.row + rank % CLUSTER_M * TILE_M),
+                (int)column,    (int)k,          (int)greater(end - begin, 1u),
+                (int)t.row_end, (int)column_end, (int)t.k_end};
+    }
+
+    // Tiles of one width keep in step, and so share their loads through L2.
+    template <class Group>
+    static MEMBER void share_out(const Group &group, unsigned &column, unsigned &column_end)
+    {
+        const unsigned grains = divide_up((unsigned)(group.end - group.begin), GRAIN);
+        const unsigned width = divide_up(grains, group.across * CLUSTER_N) * GRAIN;
+        column = group.begin + (column - group.begin) / TILE_N * width;
+        column_end = lesser(column + width, column_end);
     }
 };

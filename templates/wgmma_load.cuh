@@ -6,7 +6,10 @@
 // Lines outside the operand are left unloaded, which spoils only sums that are never stored. The
 // engine would fill them with zeros, but L2 serves no more than about seven such lines a
 // nanosecond, to the whole device. So a short last tile has a map of its own, after the first.
-template <int TYPE, bool K_MAJOR, int WIDTH, int SHARERS, bool ENDS_SHORT> struct engine_loader {
+// Where each tile has its own width, it takes as many boxes of BOX_LINES as it needs.
+template <int TYPE, bool K_MAJOR, int WIDTH, int SHARERS, bool ENDS_SHORT, int BOX_LINES = WIDTH>
+struct engine_loader {
+    static constexpr bool FITS = BOX_LINES < WIDTH;
     // A step is BLOCKS boxes of LINE bytes along K. A map of 4-bit weights counts in bytes.
     static constexpr int LINE =
         TILE_K * BITS<TYPE> < 8 * LINE_BYTES ? TILE_K * BITS<TYPE> / 8 : LINE_BYTES;
@@ -21,23 +24,31 @@ template <int TYPE, bool K_MAJOR, int WIDTH, int SHARERS, bool ENDS_SHORT> struc
                          const task &t, int first, int extent, bool first_in_item,
                          unsigned readers_in_item)
         : item(from.batch_stride ? t.item : 0), first(first), part(tasks.rank % SHARERS),
-          width(first >= extent          ? 0
-                : ENDS_SHORT || !K_MAJOR ? lesser(extent - first, WIDTH)
-                                         : WIDTH),
+          width(first >= extent                  ? 0
+                : ENDS_SHORT || FITS || !K_MAJOR ? lesser(extent - first, WIDTH)
+                                                 : WIDTH),
           map(maps[ENDS_SHORT && width < WIDTH]), is_first(first_in_item && item == t.item),
           is_alone(readers_in_item == 1 && (from.batch_stride || tasks.batch == 1))
     {
     }
 
-    // Where the lines do not divide evenly, the parts overlap.
+    // Where the lines do not divide evenly, the parts overlap, or the last box runs over.
     MEMBER int bytes() const
     {
-        constexpr int MULTIPLE = K_MAJOR ? SHARERS : 64;
+        constexpr int MULTIPLE = FITS ? BOX_LINES : K_MAJOR ? SHARERS : 64;
         return divide_up(width, MULTIPLE) * MULTIPLE * BLOCKS * LINE;
     }
 
     template <class Action> MEMBER void each_box(int k, Action act) const
     {
+        if constexpr (FITS) {
+#pragma unroll 1
+            for (int line = part * BOX_LINES; line < width; line += SHARERS * BOX_LINES)
+#pragma unroll
+                for (int i = 0; i < BLOCKS; i++)
+                    act((i * WIDTH + line) * LINE, box{k + i * 64, first + line, item});
+            return;
+        }
         const int lines = K_MAJOR ? width : 64, each = divide_up(lines, SHARERS);
         const int line = lesser(part * each, lines - each);
 #pragma unroll
@@ -80,7 +91,8 @@ struct producer {
     const task t;
     const bool leads;
     const engine_loader<A_TYPE, A_ROW_MAJOR, TILE_M, CLUSTER_N, A_ENDS_SHORT> engine_a;
-    const engine_loader<B_TYPE, !B_ROW_MAJOR, TILE_N, CLUSTER_M, B_ENDS_SHORT> engine_b;
+    const engine_loader<B_TYPE, !B_ROW_MAJOR, TILE_N, CLUSTER_M, B_ENDS_SHORT, B_BOX_LINES>
+        engine_b;
     const hand_loader<A_ROW_MAJOR, A_LINES, CLUSTER_N, 0, 0, A_HEADS> hand_a;
     const hand_loader<!B_ROW_MAJOR, B_LINES, CLUSTER_M, A_UNALIGNED * A_LINES / CLUSTER_N / 32,
                       A_BYTES, B_HEADS>
@@ -109,22 +121,28 @@ struct producer {
                                  !A_UNALIGNED * engine_a.bytes() + !B_UNALIGNED * engine_b.bytes());
     }
 
-    // While the kernel ahead finishes, memory would stand idle. An operand that the caller has
-    // called constant goes straight to the stages. What cannot be loaded yet goes as far as L2.
-    MEMBER void head_start() const
+    // An operand that the caller has called constant need not wait for the kernel ahead.
+    MEMBER void load_constants() const
     {
-        if (!drives_engine())
+        if (!(A_EARLY || B_EARLY) || !drives_engine())
             return;
         ring at;
 #pragma unroll 1
         for (int step = 0; step < lesser(t.steps, STAGES); step++, at.advance()) {
-            const int k = t.k + step * TILE_K;
-            if (A_EARLY || B_EARLY)
-                expect_boxes(at);
+            expect_boxes(at);
             if (A_EARLY)
-                engine_a.load(at.data(), k, at.full());
+                engine_a.load(at.data(), t.k + step * TILE_K, at.full());
             if (B_EARLY)
-                engine_b.load(at.data() + A_BYTES, k, at.full());
+                engine_b.load(at.data() + A_BYTES, t.k + step * TILE_K, at.full());
+        }
+    }
+
+    // The first lap of what cannot be loaded yet.
+    MEMBER void prefetch() const
+    {
+#pragma unroll 1
+        for (int step = 0; step < lesser(t.steps, STAGES); step++) {
+            const int k = t.k + step * TILE_K;
             const bool has_second_lap = step + STAGES < t.steps;
             if (A_EARLY ? has_second_lap : !A_UNALIGNED)
                 engine_a.prefetch(k + A_EARLY * STAGES * TILE_K);
@@ -176,15 +194,14 @@ struct producer {
 #pragma unroll 1
         for (int step = 0; step < t.steps + (BY_HAND ? HAND_AHEAD : 0); step++) {
             const int k = t.k + step * TILE_K;
-            if (step < t.steps) {
+            if (step < t.steps + LAG) {
                 if (is_last && step >= t.steps - OVERLAP_STEPS)
                     let_later_kernels_start();
                 barrier_wait(at.empty(), at.lap ^ 1);
-                if (drives_engine())
+                if (step < t.steps && drives_engine())
                     load_by_engine(at, k, had_head_start && step < STAGES);
-            }
-            if (BY_HAND && step <= t.steps)
                 copy_by_hand(at, step);
+            }
             if (step < t.steps)
                 at.advance();
             if constexpr (BY_HAND) {
@@ -198,6 +215,16 @@ struct producer {
     }
 };
 
+// While the kernel ahead finishes, memory would stand idle. This is not left to the producer, whose
+// loads it would delay when that kernel has already ended.
+DEVICE void prefetch_first_steps(const arguments &args, const tensor_maps &maps, task_list &tasks,
+                                 int warp)
+{
+    if (BY_ENGINE && !HAS_GROUPS && warp == 0 && tasks.tiles.has(tasks.first) && elected())
+        producer(args, maps, tasks, tasks.first, true).prefetch();
+    __syncwarp();
+}
+
 // `leads` is true in the warp that drives the copy engine.
 DEVICE void fill_ring(const arguments &args, const tensor_maps &maps, task_list &tasks, bool leads)
 {
@@ -208,7 +235,7 @@ DEVICE void fill_ring(const arguments &args, const tensor_maps &maps, task_list 
         const producer p(args, maps, tasks, number, leads);
         const bool starts_early = number == tasks.first && !HAS_GROUPS;
         if (starts_early) {
-            p.head_start();
+            p.load_constants();
             if (BY_HAND)
                 __syncwarp();
             wait_for_earlier_kernels();

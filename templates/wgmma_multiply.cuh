@@ -19,13 +19,53 @@ DEVICE void release(ring at)
 
 constexpr int SLAB_ADVANCE = 64 * LINE_BYTES / 16;
 
+// Where a consumer's A and B lie in the first stage.
+struct factors {
+    descriptor first_a, first_b;
+
+    MEMBER explicit factors(int top)
+        : first_a(descriptor::of(shared_address(shared) + top / 64 * 64 * LINE_BYTES)),
+          first_b(descriptor::of(shared_address(shared) + A_BYTES))
+    {
+        first_b.low = uniform(first_b.low); // or else it is worked out again at every step
+    }
+
+    MEMBER descriptor a(ring at) const
+    {
+        return first_a + at.stage * (STAGE_BYTES / 16);
+    }
+
+    MEMBER descriptor b(ring at) const
+    {
+        return first_b + at.stage * (STAGE_BYTES / 16);
+    }
+};
+
+template <int COLUMNS> struct chosen_width {
+    static constexpr int VALUE = COLUMNS;
+};
+
+// Calls `act` with the narrowest width that has the columns, among FEWEST to MOST grains.
+template <int FEWEST = 1, int MOST = TILE_N / GRAIN, class Action>
+DEVICE void with_width(int columns, Action act)
+{
+    constexpr int MIDDLE = (FEWEST + MOST) / 2;
+    if constexpr (FEWEST == MOST)
+        act(chosen_width<MOST * GRAIN>());
+    else if (columns <= MIDDLE * GRAIN)
+        with_width<FEWEST, MIDDLE>(columns, act);
+    else
+        with_width<MIDDLE + 1, MOST>(columns, act);
+}
+
+// Below, only the first LIVE slabs are multiplied, by the first WIDTH columns.
+
 // The tensor cores keep the sums, and one step runs while the next is issued. `free_previous` is
 // called once they are done with the step before.
-template <int LIVE, class Sums, class Free>
-DEVICE void issue_step(Sums &sums, ring at, int top, bool is_first, Free free_previous)
+template <int LIVE, int WIDTH, class Sums, class Free>
+DEVICE void issue_step(Sums &sums, factors in, ring at, bool is_first, Free free_previous)
 {
-    const unsigned long long a = wgmma_descriptor(at.data() + top / 64 * 64 * LINE_BYTES);
-    const unsigned long long b = wgmma_descriptor(at.data() + A_BYTES);
+    const descriptor a = in.a(at), b = in.b(at);
     barrier_wait(at.full(), at.lap);
     if constexpr (LIVE > 0) {
         wgmma_begin();
@@ -33,8 +73,8 @@ DEVICE void issue_step(Sums &sums, ring at, int top, bool is_first, Free free_pr
         for (int i = 0; i < 4; i++)
 #pragma unroll
             for (int slab = 0; slab < LIVE; slab++)
-                wgmma(sums[slab], a + slab * SLAB_ADVANCE + i * A_ADVANCE, b + i * B_ADVANCE,
-                      !is_first || i > 0);
+                wgmma<WIDTH>(sums[slab], a + slab * SLAB_ADVANCE + i * A_ADVANCE, b + i * B_ADVANCE,
+                             !is_first || i > 0);
         wgmma_commit();
         wgmma_wait<(RELEASES_AT_ONCE ? 0 : 1)>();
     }
@@ -45,34 +85,39 @@ DEVICE void issue_step(Sums &sums, ring at, int top, bool is_first, Free free_pr
 }
 
 // For FP8 the tensor cores' sums are narrower than fp32, so each step's are added to ours. While a
-// consumer does that, another keeps the tensor cores busy.
-template <int LIVE, class Sums> DEVICE void fold_step(Sums &sums, ring at, int top)
+// consumer does that, another keeps the tensor cores busy. That leaves it no time to spare, so it
+// finds out whether the next stage `is_full` while it waits for them.
+template <int LIVE, int WIDTH, class Sums>
+DEVICE void fold_step(Sums &sums, factors in, ring at, int top, bool &is_full)
 {
+    static_assert(!(FOLDS && PING_PONG), "only a consumer that sees every lap may look ahead");
     // Scales are read while the tensor cores work, unless each column has its own.
     constexpr bool READS_EARLY = B_SCALES == 0 || B_RUN > 1;
-    const unsigned long long a = wgmma_descriptor(at.data() + top / 64 * 64 * LINE_BYTES);
-    const unsigned long long b = wgmma_descriptor(at.data() + A_BYTES);
+    const descriptor a = in.a(at), b = in.b(at);
     const step_scales scales(at);
-    barrier_wait(at.full(), at.lap);
+    if (!is_full)
+        barrier_wait(at.full(), at.lap);
 #pragma unroll
     for (int slab = 0; slab < LIVE; slab++) {
-        float part[TILE_N / 2], of_columns[TILE_N / 8];
+        float part[WIDTH / 2], of_columns[WIDTH / 8];
         wgmma_begin();
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            wgmma(part, a + slab * SLAB_ADVANCE + i * A_ADVANCE, b + i * B_ADVANCE, i > 0);
+            wgmma<WIDTH>(part, a + slab * SLAB_ADVANCE + i * A_ADVANCE, b + i * B_ADVANCE, i > 0);
         wgmma_commit();
-        const int row = top + 64 * slab + lane_row();
-        const float of_rows[] = {scales.of_a(row, 0), scales.of_a(row + 8, 0)};
+        const float of_rows[] = {scales.of_a(top + lane_row(), 64 * slab, 0),
+                                 scales.of_a(top + lane_row(), 64 * slab + 8, 0)};
 #pragma unroll
-        for (int j = 0; READS_EARLY && j < TILE_N / 8; j++)
+        for (int j = 0; READS_EARLY && j < WIDTH / 8; j++)
             of_columns[j] = scales.of_b(8 * j);
+        if (slab == LIVE - 1)
+            is_full = barrier_test(at.next().full(), at.next().lap);
         wgmma_wait<0>();
         pin(part);
         if (READS_EARLY && slab == LIVE - 1)
             release(at);
 #pragma unroll
-        for (int i = 0; i < TILE_N / 2; i++) {
+        for (int i = 0; i < WIDTH / 2; i++) {
             const float of_column =
                 READS_EARLY ? of_columns[i / 4] : scales.of_b(i / 4 * 8 + lane_column() + i % 2);
             sums[slab][i] = fmaf(part[i], of_rows[i / 2 % 2] * of_column, sums[slab][i]);
@@ -85,31 +130,31 @@ template <int LIVE, class Sums> DEVICE void fold_step(Sums &sums, ring at, int t
 // Integer weights become A in registers, in pieces of 64 by 64. Two sets of registers take turns,
 // so that one piece is multiplied while the next is converted. ptxas cannot follow more in one
 // loop.
-template <class Sums, class Free>
-DEVICE void convert_step(Sums &sums, ring at, int top, int team, Free free_previous)
+template <int WIDTH, class Sums, class Free>
+DEVICE void convert_step(Sums &sums, factors in, ring at, int top, int team, Free free_previous)
 {
-    constexpr int BLOCKS = B_BLOCKS / TEAMS, SETS = BLOCKS * SLABS > 1 ? 2 : 1;
-    const unsigned long long b = wgmma_descriptor(at.data() + A_BYTES);
+    static_assert(!CONVERTS || SLABS == 1);
+    constexpr int BLOCKS = B_BLOCKS / TEAMS, SETS = BLOCKS > 1 ? 2 : 1;
+    const descriptor b = in.b(at);
     if (SETS == 1)
         free_previous();
     barrier_wait(at.full(), at.lap);
 #pragma unroll 1
-    for (unsigned first = 0; first < BLOCKS; first += SETS / SLABS) {
-        const unsigned start = team * BLOCKS + (BLOCKS > SETS / SLABS ? first : 0);
+    for (unsigned first = 0; first < BLOCKS; first += SETS) {
+        const unsigned start = team * BLOCKS + (BLOCKS > SETS ? first : 0);
         weights_piece pieces[SETS];
 #pragma unroll
         for (int set = 0; set < SETS; set++)
-            pieces[set].read(at, top + set % SLABS * 64, start, set / SLABS);
+            pieces[set].read(at, top, start, set);
 #pragma unroll
         for (int set = 0; set < SETS; set++) {
-            const unsigned block = start + set / SLABS;
+            const unsigned block = start + set;
             unsigned weights[4][4];
             pieces[set].convert(weights);
             wgmma_begin();
 #pragma unroll
             for (int i = 0; i < 4; i++)
-                wgmma(sums[set % SLABS], weights[i],
-                      b + block * (B_BLOCK_BYTES / 16) + i * B_ADVANCE);
+                wgmma<WIDTH>(sums[0], weights[i], b + block * (B_BLOCK_BYTES / 16) + i * B_ADVANCE);
             wgmma_commit();
             wgmma_wait<SETS - 1>();
             if (SETS > 1 && set == 0 && first == 0)
@@ -118,11 +163,12 @@ DEVICE void convert_step(Sums &sums, ring at, int top, int team, Free free_previ
     }
 }
 
-// Of FP8 and 16-bit tiles, only the first LIVE slabs are multiplied.
 template <int LIVE, class Sums, class Work>
 DEVICE ring multiply_slabs(Sums &sums, ring &at, const task &t, int top, int team, Work meanwhile)
 {
     ring previous = at;
+    const factors in(top);
+    bool is_full = false;
     __builtin_assume(t.steps > 0);
 #pragma unroll 1
     for (int step = 0; step < t.steps; step++) {
@@ -136,12 +182,15 @@ DEVICE ring multiply_slabs(Sums &sums, ring &at, const task &t, int top, int tea
             if (step > 0)
                 release(previous);
         };
-        if constexpr (FOLDS)
-            fold_step<LIVE>(sums, at, top);
-        else if constexpr (CONVERTS)
-            convert_step(sums, at, top, team, free_previous);
-        else
-            issue_step<LIVE>(sums, at, top, step == 0, free_previous);
+        with_width(t.column_end - t.column, [&](auto chosen) {
+            constexpr int WIDTH = decltype(chosen)::VALUE;
+            if constexpr (FOLDS)
+                fold_step<LIVE, WIDTH>(sums, in, at, top, is_full);
+            else if constexpr (CONVERTS)
+                convert_step<WIDTH>(sums, in, at, top, team, free_previous);
+            else
+                issue_step<LIVE, WIDTH>(sums, in, at, step == 0, free_previous);
+        });
         meanwhile();
         previous = at;
         at.advance();

@@ -17,9 +17,11 @@ struct step_scales {
 
     // Rows and columns count from the tile's first, and `k` from the step's.
 
-    MEMBER float of_a(unsigned row, unsigned k) const
+    // The row is in two parts with no bit in common, so that a constant one costs no arithmetic.
+    MEMBER float of_a(unsigned row, unsigned further, unsigned k) const
     {
-        return A_SCALES ? entries[k / GROUP_K * (TILE_M / A_RUN) + row / A_RUN] : 1;
+        const float *own = entries + row / A_RUN;
+        return A_SCALES ? own[k / GROUP_K * (TILE_M / A_RUN) + further / A_RUN] : 1;
     }
 
     MEMBER float zero(unsigned row, unsigned k) const

@@ -73,8 +73,8 @@ DEVICE void each_pair(const float (&sums)[TILE_N / 2], int start, Visit visit)
 
 // Below, `top` is the warp's first row in the tile.
 
-// A row-major D is written in strips of 16 rows by up to 128 bytes. Each warp turns its strips over
-// in shared memory of its own, so it waits for no other.
+// D is written in strips of 16 rows by up to 128 bytes. Each warp turns its strips over in shared
+// memory of its own, so it waits for no other. A column-major D must be aligned, and 16-bit.
 //
 // A multiprocessor's stores leave at only 32 bytes a cycle. So a tile's last HELD_STRIPS wait in
 // registers, and go out one at a time while the tensor cores work on the next tile.
@@ -94,12 +94,13 @@ struct strip_writer {
     destination held_for;
     finished<WIDE_STRIP> held[HELD_STRIPS > 0 ? HELD_STRIPS : 1];
 
-    // As the copy engine swizzles rows of 32, 64 or 128 bytes. Other widths are left as they are.
+    // As the copy engine swizzles lines of 32, 64 or 128 bytes. Other widths are left as they are.
     template <int COLUMNS> static MEMBER int offset_of(int row, int column)
     {
-        constexpr int ROW_BYTES = COLUMNS * BYTES<D_TYPE>;
-        constexpr int MASK = ROW_BYTES & (ROW_BYTES - 1) ? 0 : ROW_BYTES / 16 - 1;
-        const int offset = row * ROW_BYTES + column * BYTES<D_TYPE>;
+        constexpr int LINE = (D_ROW_MAJOR ? COLUMNS : 16) * BYTES<D_TYPE>;
+        constexpr int MASK = LINE & (LINE - 1) ? 0 : LINE / 16 - 1;
+        const int offset =
+            D_ROW_MAJOR ? row * LINE + column * BYTES<D_TYPE> : column * LINE + row * BYTES<D_TYPE>;
         return offset ^ (offset >> 7 & MASK) << 4;
     }
 
@@ -123,13 +124,17 @@ struct strip_writer {
 
     template <int COLUMNS> static MEMBER void put_down(char *strip, const finished<COLUMNS> &pairs)
     {
+        static_assert(D_ROW_MAJOR || STRIPS_PER_WARP == 0 ||
+                      (PAIR_WORDS == 1 && COLUMNS % 16 == 0));
         const int lane = not_hoisted(threadIdx.x) % 32;
         if constexpr (PAIR_WORDS == 1 && COLUMNS % 16 == 0) {
+            const int row = D_ROW_MAJOR ? lane % 16 : lane & 8;
+            const int column = lane / 16 * 8 + (D_ROW_MAJOR ? 0 : lane % 8);
 #pragma unroll
             for (int i = 0; i < COLUMNS / 4; i += 4)
-                store_matrices(strip + offset_of<COLUMNS>(lane % 16, 4 * i + lane / 16 * 8),
-                               pairs[i].at[0], pairs[i + 1].at[0], pairs[i + 2].at[0],
-                               pairs[i + 3].at[0]);
+                store_matrices<D_ROW_MAJOR>(strip + offset_of<COLUMNS>(row, 4 * i + column),
+                                            pairs[i].at[0], pairs[i + 1].at[0], pairs[i + 2].at[0],
+                                            pairs[i + 3].at[0]);
         } else {
 #pragma unroll
             for (int i = 0; i < COLUMNS / 4; i++) {
@@ -141,7 +146,7 @@ struct strip_writer {
 
     // Neighbouring lanes store neighbouring elements, which is all that an unaligned D allows.
     template <int COLUMNS>
-    static MEMBER void store_by_hand(const arguments &args, const char *strip, destination to)
+    static MEMBER void store_rows(const arguments &args, const char *strip, destination to)
     {
         const int lane = not_hoisted(threadIdx.x) % 32;
         const int rows = to.row_end - to.at.y, columns = to.column_end - to.at.x;
@@ -156,10 +161,25 @@ struct strip_writer {
                         load_bits<D_TYPE>(strip + offset_of<COLUMNS>(row, column + lane), 0));
     }
 
+    // Two lanes take each column.
+    template <int COLUMNS>
+    static MEMBER void store_columns(const arguments &args, const char *strip, destination to)
+    {
+        const int lane = not_hoisted(threadIdx.x) % 32, row = lane % 2 * 8;
+        const int columns = lesser(to.column_end - to.at.x, COLUMNS);
+        char *address = place(args, to.at.item, to.at.y + row, to.at.x).d;
+#pragma unroll 1
+        for (int column = lane / 2; column < columns && to.at.y + row < to.row_end; column += 16)
+            *(words<4> *)(address + column * args.d.ld * BYTES<D_TYPE>) =
+                *(const words<4> *)(strip + offset_of<COLUMNS>(row, column));
+    }
+
     template <int COLUMNS>
     MEMBER void send(const arguments &args, const tensor_maps &maps, const finished<COLUMNS> &pairs,
                      destination to)
     {
+        if (RAGGED_N && to.at.x >= to.column_end)
+            return;
         char *strip = shared + STRIPS + (warp * STRIPS_PER_WARP + next) * STRIP_BYTES;
         next = next + 1 == STRIPS_PER_WARP ? 0 : next + 1;
         if (!D_UNALIGNED && elected())
@@ -168,15 +188,19 @@ struct strip_writer {
         put_down<COLUMNS>(strip, pairs);
 
         // The copy engine would not stop where a group does.
-        const bool by_hand = D_UNALIGNED || (RAGGED_M && to.at.y + 16 > to.row_end);
+        const bool by_hand = D_UNALIGNED || (RAGGED_M && to.at.y + 16 > to.row_end) ||
+                             (RAGGED_N && to.at.x + COLUMNS > to.column_end);
         if (!by_hand)
             fence_for_async_units();
         __syncwarp();
-        if (by_hand)
-            store_by_hand<COLUMNS>(args, strip, to);
+        if (by_hand && D_ROW_MAJOR)
+            store_rows<COLUMNS>(args, strip, to);
+        if (by_hand && !D_ROW_MAJOR)
+            store_columns<COLUMNS>(args, strip, to);
         if (!D_UNALIGNED && elected()) {
             if (!by_hand)
-                box_store(maps.at[COLUMNS == WIDE_STRIP ? WIDE_MAP : NARROW_MAP], to.at,
+                box_store(maps.at[COLUMNS == WIDE_STRIP ? WIDE_MAP : NARROW_MAP],
+                          D_ROW_MAJOR ? to.at : box{to.at.y, to.at.x, to.at.item},
                           shared_address(strip));
             box_stores_commit(); // even of none, since the wait above counts strips
         }
@@ -212,7 +236,7 @@ struct strip_writer {
         constexpr int WIDE_STRIPS = TILE_N / WIDE_STRIP;
         const int sent = WIDE_STRIPS - (holds ? HELD_STRIPS : 0);
         auto from = [&](int start) {
-            const box at = {t.column + start, t.row + top, RAGGED_M ? 0 : t.output};
+            const box at = {t.column + start, t.row + top, RAGGED_M || RAGGED_N ? 0 : t.output};
             return destination{at, (int)args.m, (int)args.n};
         };
         if (t.row + top >= args.m)
@@ -238,7 +262,7 @@ struct strip_writer {
 };
 
 // In a column-major D, which is what few rows become when A and B are swapped, lanes already hold
-// neighbouring elements.
+// neighbouring elements. That is enough for a narrow tile, or for fp32.
 DEVICE void write_directly(const arguments &args, const task &t, const tile_vectors &vectors,
                            const float (&sums)[TILE_N / 2], int top)
 {

@@ -1,38 +1,31 @@
 // How the wgmma kernel adds up sums that were made from different parts of K.
 
-// When two teams share each step, a consumer of the second hands its sums to one of the first.
+// When two consumers share each step, the second hands its sums to the first.
 struct handover {
     static constexpr int RUNS = SLABS * TILE_N / 8;
-    floats4 *runs;
-    int filled, emptied; // named barriers
-
-    MEMBER explicit handover(int member)
-        : runs((floats4 *)(shared + HANDOVER) + member * RUNS * WARPGROUP +
-               threadIdx.x % WARPGROUP),
-          filled(HANDOVER_BARRIER + 2 * member), emptied(filled + 1)
-    {
-    }
+    static constexpr int FILLED = HANDOVER_BARRIER, EMPTIED = FILLED + 1;
+    floats4 *runs = (floats4 *)(shared + HANDOVER) + threadIdx.x % WARPGROUP;
 
     MEMBER void give(const tile_sums &sums, int turn) const
     {
         if (turn > 0)
-            named_barrier_wait(emptied, 2 * WARPGROUP);
+            named_barrier_wait(EMPTIED, 2 * WARPGROUP);
 #pragma unroll
         for (int i = 0; i < RUNS; i++) {
             const float *run = &sums[i / (TILE_N / 8)][i % (TILE_N / 8) * 4];
             runs[i * WARPGROUP] = {run[0], run[1], run[2], run[3]};
         }
-        named_barrier_arrive(filled, 2 * WARPGROUP);
+        named_barrier_arrive(FILLED, 2 * WARPGROUP);
     }
 
     MEMBER void take(tile_sums &sums, bool is_last) const
     {
-        named_barrier_wait(filled, 2 * WARPGROUP);
+        named_barrier_wait(FILLED, 2 * WARPGROUP);
 #pragma unroll
         for (int i = 0; i < 4 * RUNS; i++)
             sums[i / (TILE_N / 2)][i % (TILE_N / 2)] += runs[i / 4 * WARPGROUP].at[i % 4];
         if (!is_last)
-            named_barrier_arrive(emptied, 2 * WARPGROUP);
+            named_barrier_arrive(EMPTIED, 2 * WARPGROUP);
     }
 };
 

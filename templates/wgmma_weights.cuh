@@ -69,7 +69,7 @@ struct weights_piece {
 #pragma unroll
             for (int group = 0; group < GROUPS; group++) {
                 const unsigned depth = GROUP_K > 64 ? 64 * first : k + group * GROUP_K;
-                scales[half][group] = of_step.of_a(row + 8 * half, depth);
+                scales[half][group] = of_step.of_a(row, 8 * half, depth);
                 zeros[half][group] = ZEROS > 0 ? of_step.zero(row + 8 * half, depth) : 0;
             }
         }

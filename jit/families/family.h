@@ -16,6 +16,7 @@ struct tiling {
     int cluster_m, cluster_n;   /* blocks that share their loads */
     int cluster_k;              /* blocks that share a tile, and add up their sums */
     int sum_buffers;            /* tiles' sums in tensor memory */
+    bool keeps_k_whole;         /* it is not fit to write partial sums */
     bool ping_pong;             /* two sets of warps take tiles in turn */
 };
 

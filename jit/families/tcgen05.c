@@ -34,7 +34,7 @@ static void propose(const struct multiply *multiply, tiling_visitor offer, void 
 {
     static const int widths[] = {16, 32, 64, 96, 128, 192, 256};
     const struct problem *p = &multiply->problem;
-    /* A column-major D is stored from registers, which leaves fewer for the sums. */
+    /* A column-major D may be stored from registers, which leaves fewer for the sums. */
     const int widest = p->d.layout == JIT_GEMM_COL_MAJOR ? 128 : 256;
     struct tiling t = {.tile_m = TILE_M, .tile_k = TILE_K, .warps_m = WRITERS, .sum_buffers = 2};
     t.warps_k = t.residents = t.cluster_m = t.cluster_n = t.cluster_k = 1;
@@ -44,7 +44,7 @@ static void propose(const struct multiply *multiply, tiling_visitor offer, void 
             continue;
         t.tile_n = widths[i];
         t.stages = MAX_STAGES;
-        while (t.stages >= t.sum_buffers && wgmma_shared_bytes(p, &t, wgmma_fewest_strips(p, &t)) >
+        while (t.stages >= t.sum_buffers && wgmma_shared_bytes(p, &t, wgmma_usual_strips(p, &t)) >
                                                 wgmma_shared_budget(multiply, &t))
             t.stages--;
         if (t.stages >= t.sum_buffers)

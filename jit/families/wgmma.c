@@ -50,25 +50,32 @@ static const char *instruction_type(const struct problem *p, int64_t dtype)
                                        : dtype_names[dtype];
 }
 
+static void spell_width(const struct problem *p, int width, struct source *source)
+{
+    const char *b_type = instruction_type(p, p->b.dtype);
+    const int first = wgmma_converts(p) ? 5 : 3; /* the sums follow the other operands */
+    source_append(source, " \\\n    X(%d, \"m64n%dk%d.f32.%s.%s\", \"%%%d", width, width,
+                  256 / dtype_bits(p->b.dtype),
+                  wgmma_converts(p) ? b_type : instruction_type(p, p->a.dtype), b_type, first);
+    for (int i = 1; i < width / 2; i++)
+        source_append(source, ", %%%d", first + i);
+    source_append(source, "\"");
+    for (int i = 0; i < width / 2; i++)
+        source_append(source, ", \"+f\"(sums[%d])", i);
+    source_append(source, ")");
+}
+
 static void spell_instruction(const struct problem *p, const struct tiling *t,
                               struct source *source)
 {
-    const char *b_type = instruction_type(p, p->b.dtype);
-    source_append(source, "#define WGMMA_SHAPE \"m64n%dk%d.f32.%s.%s\"\n", t->tile_n,
-                  256 / dtype_bits(p->b.dtype),
-                  wgmma_converts(p) ? b_type : instruction_type(p, p->a.dtype), b_type);
     if (dtype_bits(p->b.dtype) != 16)
         source_append(source, "#define WGMMA_MAJORS \"\"\n");
     else
         source_append(source, "#define WGMMA_MAJORS \", %d, %d\"\n", !problem_a_is_k_major(p),
                       !problem_b_is_k_major(p));
-    const int first = wgmma_converts(p) ? 5 : 3; /* the sums follow the other operands */
-    source_append(source, "#define WGMMA_SUM_NAMES \"%%%d", first);
-    for (int i = 1; i < t->tile_n / 2; i++)
-        source_append(source, ", %%%d", first + i);
-    source_append(source, "\"\n#define WGMMA_SUMS(sums) \"+f\"(sums[0])");
-    for (int i = 1; i < t->tile_n / 2; i++)
-        source_append(source, ", \"+f\"(sums[%d])", i);
+    source_append(source, "#define EACH_WIDTH(X)");
+    for (int width = t->tile_n; width > 0; width -= wgmma_grain(p, t))
+        spell_width(p, width, source);
     source_append(source, "\n");
 }
 

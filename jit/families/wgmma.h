@@ -25,6 +25,11 @@ enum { WGMMA_LINE_BYTES = 128 };
 int wgmma_consumers(const struct tiling *tiling);
 int wgmma_b_lines(const struct problem *problem, const struct tiling *tiling);
 
+/* A tile multiplies whole grains of columns, and loads B in whole boxes of lines. Both are tile_n,
+ * unless tiles are fitted to groups. */
+int wgmma_grain(const struct problem *problem, const struct tiling *tiling);
+int wgmma_b_box_lines(const struct problem *problem, const struct tiling *tiling);
+
 /* How many lines of a step one block loads by hand. */
 int wgmma_hand_lines(const struct problem *problem, const struct tiling *tiling);
 
@@ -36,10 +41,11 @@ struct step_scales {
 
 struct step_scales wgmma_step_scales(const struct problem *problem, const struct tiling *tiling);
 
-/* D is written in strips: how many a warp has in a tile, needs room for, and has room for. */
+/* D is written in strips: how many a warp has in a tile, is usually given room for, and has
+ * room for. */
 int wgmma_strip_columns(const struct problem *problem);
 int wgmma_strips_in_tile(const struct problem *problem, const struct tiling *tiling);
-int wgmma_fewest_strips(const struct problem *problem, const struct tiling *tiling);
+int wgmma_usual_strips(const struct problem *problem, const struct tiling *tiling);
 int wgmma_strips_per_warp(const struct multiply *multiply, const struct tiling *tiling);
 
 /* How many strips a warp holds in registers, to be written during its next tile. */

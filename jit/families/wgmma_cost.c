@@ -17,53 +17,65 @@ static const struct {
     double scale, scales_start_us; /* to fetch one that changes along K, and the first */
     double tile, hand_drain;       /* to finish any tile */
     double strip_byte, blocked_byte, hand_byte, direct_byte, parcel_byte; /* and each byte of it */
+    double transposed_byte;               /* more, in a strip of a column-major D */
     double shown_ping_pong, shown_paired; /* the share of finishing that nothing hides */
     double shown_last; /* that memory traffic does not hide, after the last wave */
     double read_cost, write_cost, wave_sharpness;
     double l2_stall; /* by which each line from L2 holds up device memory */
     double uneven;   /* the chance of one more wave of groups' tiles, after a full one */
 } fit = {
-    .start_us = 1.91,
-    .early_start_us = 1.06,
+    .start_us = 1.86,
+    .early_start_us = 0.975,
     .cluster_start_us = 0.121,
-    .slide = 976,
-    .line = 1.41,
+    .slide = 1030,
+    .line = 1.62,
     .empty_line = 0.116,
     .straddling_line = 0.388,
     .line_across = 3.63,
-    .l2_line = 0.0137,
-    .l2_added = 0.00191,
-    .latency = 1160,
-    .least_step = 241,
-    .least_hand_step = 338,
-    .step_sharpness = 4.47,
-    .instruction = 2.12,
-    .convert_tensor = 0.938,
-    .convert_step = 367,
-    .lone_tensor = 0.182,
-    .lone_piece = 58.3,
-    .fold_tensor = 1.09,
-    .fold_sum = 0.897,
-    .fold_latency = 138,
-    .late_product = 125,
-    .scale = 0.514,
-    .scales_start_us = 0.295,
-    .l2_stall = 0.00424,
-    .uneven = 0.312,
-    .tile = 883,
-    .strip_byte = 0.023,
+    .l2_line = 0.01,
+    .l2_added = 0.00169,
+    .latency = 1240,
+    .least_step = 244,
+    .least_hand_step = 342,
+    .step_sharpness = 4.83,
+    .instruction = 2.21,
+    .convert_tensor = 0.904,
+    .convert_step = 329,
+    .lone_tensor = 0.179,
+    .lone_piece = 88.6,
+    .fold_tensor = 1.02,
+    .fold_sum = 1.04,
+    .fold_latency = 77.1,
+    .late_product = 138,
+    .scale = 0.484,
+    .scales_start_us = 0.292,
+    .l2_stall = 0.00443,
+    .uneven = 0.302,
+    .tile = 841,
+    .strip_byte = 0.0216,
+    .transposed_byte = 0.015,
     .hand_byte = 0.0767,
-    .direct_byte = 0.0756,
-    .blocked_byte = 0.00503,
-    .parcel_byte = 0.0599,
-    .hand_drain = 3270,
-    .shown_ping_pong = 0.366,
-    .shown_paired = 0.503,
-    .shown_last = 0.605,
-    .read_cost = 0.904,
-    .write_cost = 1.02,
-    .wave_sharpness = 5.53,
+    .direct_byte = 0.0544,
+    .blocked_byte = 0.0051,
+    .parcel_byte = 0.0691,
+    .hand_drain = 3280,
+    .shown_ping_pong = 0.383,
+    .shown_paired = 0.504,
+    .shown_last = 0.69,
+    .read_cost = 0.907,
+    .write_cost = 1.06,
+    .wave_sharpness = 6.34,
 };
+
+/* How many columns a tile multiplies, on average. */
+static double likely_width(const struct multiply *multiply, const struct tiling *t)
+{
+    const struct problem *p = &multiply->problem;
+    const int grain = wgmma_grain(p, t);
+    const double across = multiply_tiles(multiply, t->tile_m, t->tile_n * t->cluster_n) /
+                          (double)divide_up(p->m, t->tile_m) * t->cluster_n;
+    return fmin(t->tile_n, fmax(grain, (double)p->n / across + grain / 2.0));
+}
 
 /* What one step of one tile asks of the memory system for A or B. */
 struct traffic {
@@ -77,7 +89,8 @@ static struct traffic traffic_of(const struct multiply *multiply, const struct t
     const struct matrix_class *matrix = is_a ? &p->a : &p->b;
     const bool k_major = is_a ? problem_a_is_k_major(p) : problem_b_is_k_major(p);
     const int64_t extent = is_a ? p->m : p->n, tile = is_a ? t->tile_m : t->tile_n;
-    const double tiles = (double)divide_up(extent, tile), width = (double)extent / tiles;
+    const double tiles = (double)divide_up(extent, tile);
+    const double width = fmin((double)extent / tiles, is_a ? INFINITY : likely_width(multiply, t));
     const int line_k = WGMMA_LINE_BYTES * 8 / dtype_bits(matrix->dtype);
     const double lines =
         (k_major ? width : 64 * ceil(width / 64)) * fmax((double)t->tile_k / line_k, 0.5);
@@ -116,21 +129,22 @@ static struct load convert_load(const struct problem *p, const struct tiling *t,
                          waiting / wgmma_consumers(t) + fit.convert_step};
 }
 
-static struct load fold_load(const struct problem *p, const struct tiling *t, double tensor)
+static struct load fold_load(const struct problem *p, const struct tiling *t, double tensor,
+                             double width)
 {
     const bool multiplies_scales =
         p->scale_a.block_k && p->scale_b.block_k && wgmma_step_scales(p, t).b_run < t->tile_n;
     const double slab =
-        fit.fold_latency + t->tile_n / 2.0 * fit.fold_sum + multiplies_scales * fit.late_product;
+        fit.fold_latency + width / 2 * fit.fold_sum + multiplies_scales * fit.late_product;
     return (struct load){tensor * fit.fold_tensor,
                          (tensor + t->tile_m / 64.0 * slab) / wgmma_consumers(t)};
 }
 
-static struct load arithmetic_load(const struct problem *p, const struct tiling *t)
+static struct load arithmetic_load(const struct problem *p, const struct tiling *t, double width)
 {
-    const double tensor = t->tile_m * t->tile_n * t->tile_k * dtype_bits(p->b.dtype) / 32768.0;
+    const double tensor = t->tile_m * width * t->tile_k * dtype_bits(p->b.dtype) / 32768.0;
     return wgmma_converts(p) ? convert_load(p, t, tensor)
-           : wgmma_folds(p)  ? fold_load(p, t, tensor)
+           : wgmma_folds(p)  ? fold_load(p, t, tensor, width)
                              : (struct load){tensor, 0};
 }
 
@@ -149,7 +163,7 @@ static double step_cycles(const struct multiply *multiply, const struct tiling *
     const struct traffic a = traffic_of(multiply, t, true), b = traffic_of(multiply, t, false);
     const double hand = wgmma_hand_lines(p, t), in_flight = t->stages - (hand > 0 ? 2.5 : 1.5);
     const double from_l2 = l2_lines(multiply, t, active);
-    const struct load arithmetic = arithmetic_load(p, t);
+    const struct load arithmetic = arithmetic_load(p, t, likely_width(multiply, t));
     const double units[] = {
         arithmetic.shared + wgmma_step_scales(p, t).count * fit.scale,
         arithmetic.serial / together,
@@ -168,17 +182,19 @@ static double finish_cycles(const struct multiply *multiply, const struct tiling
 {
     const struct problem *p = &multiply->problem;
     const double fixed = fit.tile + (wgmma_hand_lines(p, t) > 0) * fit.hand_drain;
-    const double bytes = t->tile_m * t->tile_n * dtype_bytes(p->d.dtype);
+    const double bytes = t->tile_m * likely_width(multiply, t) * dtype_bytes(p->d.dtype);
     if (t->cluster_k > 1)
         return fixed + t->tile_m * t->tile_n * 4 * fit.parcel_byte +
                bytes / t->cluster_k * fit.direct_byte;
-    if (p->d.layout == JIT_GEMM_COL_MAJOR)
+    if (wgmma_strips_in_tile(p, t) == 0)
         return fixed + bytes * fit.direct_byte;
     if (p->d.unaligned)
         return fixed + bytes * fit.hand_byte;
     const double blocked =
         1 - (double)wgmma_strips_per_warp(multiply, t) / wgmma_strips_in_tile(p, t);
-    return fixed + bytes * (fit.strip_byte + blocked * fit.blocked_byte);
+    const bool transposes = p->d.layout == JIT_GEMM_COL_MAJOR;
+    return fixed +
+           bytes * (fit.strip_byte + blocked * fit.blocked_byte + transposes * fit.transposed_byte);
 }
 
 /* A cluster must sit within one group of 16 to 18 multiprocessors, which leaves some over. */

@@ -27,6 +27,29 @@ int wgmma_b_lines(const struct problem *p, const struct tiling *t)
     return problem_b_is_k_major(p) ? t->tile_n : (int)round_up(t->tile_n, 64);
 }
 
+/* Each width has its own code for a step. Steps that fold or convert are long, so they have fewer
+ * widths, and only where registers are to spare. */
+int wgmma_grain(const struct problem *p, const struct tiling *t)
+{
+    const bool is_long = wgmma_folds(p) || wgmma_converts(p);
+    const bool has_room =
+        t->residents == 1 && t->warps_k == 1 && t->tile_m <= 128 && t->tile_n <= 128;
+    const int most_widths = !is_long ? 16 : has_room ? 4 : 1;
+    if (p->ragged != JIT_GEMM_RAGGED_N || !problem_b_is_k_major(p) || t->sum_buffers)
+        return t->tile_n;
+    int grain = 16;
+    while (grain < t->tile_n && (t->tile_n % grain != 0 || t->tile_n / grain > most_widths))
+        grain += 16;
+    return (int)min64(grain, t->tile_n);
+}
+
+/* Many small boxes keep the copy engine busy for longer than a few spare lines do. */
+int wgmma_b_box_lines(const struct problem *p, const struct tiling *t)
+{
+    const int grain = wgmma_grain(p, t), grains = t->tile_n / grain;
+    return grains > 4 && grains % 2 == 0 ? 2 * grain : grain;
+}
+
 int wgmma_hand_lines(const struct problem *p, const struct tiling *t)
 {
     return (p->a.unaligned ? t->tile_m / t->cluster_n : 0) +
@@ -71,10 +94,9 @@ static bool spans_k(const struct scale_class *scale)
 
 static int head_bytes(const struct problem *p, const struct tiling *t)
 {
-    const int a = p->a.unaligned ? t->tile_m * (problem_a_is_k_major(p) ? 1 : t->stages) : 0;
-    const int b =
-        p->b.unaligned ? wgmma_b_lines(p, t) * (problem_b_is_k_major(p) ? 1 : t->stages) : 0;
-    return (a + b) * WIDE_BYTES;
+    const int a = p->a.unaligned && !problem_a_is_k_major(p) ? t->tile_m : 0;
+    const int b = p->b.unaligned && !problem_b_is_k_major(p) ? wgmma_b_lines(p, t) : 0;
+    return (a + b) * t->stages * WIDE_BYTES;
 }
 
 int wgmma_shared_bytes(const struct problem *p, const struct tiling *t, int strips)
@@ -99,14 +121,17 @@ int wgmma_shared_budget(const struct multiply *multiply, const struct tiling *t)
 
 int wgmma_strips_in_tile(const struct problem *p, const struct tiling *t)
 {
-    const bool has_strips = p->d.layout == JIT_GEMM_ROW_MAJOR && t->cluster_k == 1;
+    const bool pays_to_transpose =
+        dtype_bits(p->d.dtype) == 16 && !p->d.unaligned && t->tile_n > wgmma_strip_columns(p);
+    const bool has_strips =
+        (p->d.layout == JIT_GEMM_ROW_MAJOR || pays_to_transpose) && t->cluster_k == 1;
     return has_strips
                ? t->tile_m / t->warps_m / 16 * (int)divide_up(t->tile_n, wgmma_strip_columns(p))
                : 0;
 }
 
 /* With two, a warp fills one strip while the copy engine drains the other. */
-int wgmma_fewest_strips(const struct problem *p, const struct tiling *t)
+int wgmma_usual_strips(const struct problem *p, const struct tiling *t)
 {
     const bool one_will_do = p->d.unaligned || wgmma_hand_lines(p, t);
     return (int)min64(wgmma_strips_in_tile(p, t), one_will_do ? 1 : 2);
@@ -115,7 +140,7 @@ int wgmma_fewest_strips(const struct problem *p, const struct tiling *t)
 int wgmma_strips_per_warp(const struct multiply *multiply, const struct tiling *t)
 {
     const struct problem *p = &multiply->problem;
-    int strips = p->d.unaligned ? wgmma_fewest_strips(p, t) : wgmma_strips_in_tile(p, t);
+    int strips = p->d.unaligned ? wgmma_usual_strips(p, t) : wgmma_strips_in_tile(p, t);
     while (strips > 1 && wgmma_shared_bytes(p, t, strips) > wgmma_shared_budget(multiply, t))
         strips--;
     return strips;

@@ -58,7 +58,8 @@ static void map_factor(struct plan_builder *b, const struct problem *p, const st
     const int tile = is_a ? t->tile_m : t->tile_n, sharers = is_a ? t->cluster_n : t->cluster_m;
     map->box[0] =
         term_constant(b, min64((int64_t)t->tile_k * bits, 8L * WGMMA_LINE_BYTES) / max64(bits, 8));
-    map->box[1] = term_constant(b, (k_major ? tile : 64) / sharers);
+    const int fitted = is_a ? tile : wgmma_b_box_lines(p, t);
+    map->box[1] = term_constant(b, fitted < tile ? fitted : (k_major ? tile : 64) / sharers);
     if (!may_end_short(p, t, is_a))
         return;
 
@@ -74,10 +75,11 @@ static void map_strips(struct plan_builder *b, const struct problem *p, struct s
 {
     const struct bindings *args = &step->arguments;
     struct map_binding *map = &step->maps[step->map_count++];
-    *map = map_of(b, dtype_bits(p->d.dtype), args->d, args->n, args->m,
-                  term_of(b, OP_MULTIPLY, args->batch, args->splits));
-    map->box[0] = term_constant(b, columns);
-    map->box[1] = term_constant(b, 16);
+    const bool by_rows = p->d.layout == JIT_GEMM_ROW_MAJOR;
+    *map = map_of(b, dtype_bits(p->d.dtype), args->d, by_rows ? args->n : args->m,
+                  by_rows ? args->m : args->n, term_of(b, OP_MULTIPLY, args->batch, args->splits));
+    map->box[0] = term_constant(b, by_rows ? columns : 16);
+    map->box[1] = term_constant(b, by_rows ? 16 : columns);
 }
 
 void wgmma_plan_pipeline(const struct multiply *multiply, const struct tiling *t,
@@ -116,6 +118,8 @@ void wgmma_write_pipeline(const struct multiply *multiply, const struct tiling *
     source_constant(source, "TILE_M", t->tile_m);
     source_constant(source, "TILE_N", t->tile_n);
     source_constant(source, "TILE_K", t->tile_k);
+    source_constant(source, "GRAIN", wgmma_grain(p, t));
+    source_constant(source, "B_BOX_LINES", wgmma_b_box_lines(p, t));
     source_constant(source, "FOLDS", wgmma_folds(p));
     source_constant(source, "GROUP_K", scales.group_k);
     source_constant(source, "A_RUN", scales.a_run);

@@ -21,12 +21,19 @@ static void offer_stages(const struct proposal *proposal, struct tiling t)
     const struct problem *p = &proposal->item;
     const int fewest = wgmma_hand_lines(p, &t) ? 4 : 3;
     t.stages = MAX_STAGES;
-    while (t.stages >= fewest && wgmma_shared_bytes(p, &t, wgmma_fewest_strips(p, &t)) >
-                                     wgmma_shared_budget(multiply, &t))
+    while (t.stages >= fewest &&
+           wgmma_shared_bytes(p, &t, wgmma_usual_strips(p, &t)) > wgmma_shared_budget(multiply, &t))
         t.stages--;
     if (t.stages < fewest)
         return;
     proposal->offer(&t, proposal->user);
+
+    /* When K is long, a fourth stage can be worth all but one strip. */
+    struct tiling deeper = t;
+    if (++deeper.stages == 4 && p->k >= 2048 &&
+        wgmma_shared_bytes(p, &deeper, (int)min64(wgmma_usual_strips(p, &t), 1)) <=
+            wgmma_shared_budget(multiply, &t))
+        proposal->offer(&deeper, proposal->user);
 
     /* When K is short, room to put down a whole tile can be worth more than a stage. */
     const int strips = wgmma_strips_per_warp(multiply, &t);
@@ -67,8 +74,8 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
         down.cluster_m = across.cluster_n = sharers;
         if (p->m > (sharers - 1LL) * t.tile_m && t.tile_n % 16 == 0 && t.tile_n >= 64)
             offer_stages(proposal, down);
-        if (p->n > (sharers - 1LL) * t.tile_n &&
-            !wgmma_converts(p)) /* whose lines may be too short to part */
+        /* Four across are four down, swapped. Weights' lines may be too short to part. */
+        if (sharers == 2 && p->n > t.tile_n && !wgmma_converts(p))
             offer_stages(proposal, across);
     }
     for (int i = 0; can_slice && !p->batch_invariant && i < COUNT_OF(slice_counts); i++) {
@@ -80,22 +87,30 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
     }
 }
 
+/* Stored straight from registers, many sums are slow. Swapped the other way they would have strips,
+ * but weights have no such choice. */
+static bool needs_strips(const struct problem *p, const struct tiling *t)
+{
+    return t->tile_m * t->tile_n / (32 * t->warps_m) > (wgmma_converts(p) ? 128 : 64);
+}
+
 /* A thread's sums, and what its loop and the epilogue need beside them, must fit in its registers.
  */
 static bool sums_fit(const struct problem *p, const struct tiling *t)
 {
     const int sums = t->tile_m * t->tile_n / (32 * t->warps_m), slabs = t->tile_m / t->warps_m / 16;
     const int held = sums + (wgmma_folds(p) ? sums / slabs : 0) +
-                     (wgmma_converts(p) ? (slabs * t->tile_k > 64 ? 32 : 16) : 0);
+                     (wgmma_converts(p) ? (t->tile_k > 64 ? 32 : 16) : 0);
     const bool by_hand = wgmma_hand_lines(p, t) > 0;
-    /* Swapped the other way it would have strips, but weights have no such choice. */
-    if (p->d.layout == JIT_GEMM_COL_MAJOR && sums > (wgmma_converts(p) ? 128 : 64))
+    if (needs_strips(p, t) && wgmma_strips_in_tile(p, t) == 0)
         return false;
-    if (t->warps_k > 1 && sums > 32) /* twice the consumers share the registers */
+    if (t->warps_k > 1 && sums > 32) /* wider, converting is not what takes the time */
         return false;
     /* The largest tile fills them, and a bias makes it spill. */
     if (t->tile_m == 256 && sums > 176 && p->bias_dtype != JIT_GEMM_NONE)
         return false;
+    if (wgmma_consumers(t) == 3) /* and narrower tiles do as well with two */
+        return held <= (wgmma_converts(p) ? 112 : 128) && sums >= 64;
     if (t->residents == 1)
         return held <= 192 && sums <= (by_hand || p->c.dtype != JIT_GEMM_NONE ? 128 : 192);
     if (wgmma_consumers(t) == 1)
@@ -109,6 +124,9 @@ static void offer_widths(const struct proposal *proposal, struct tiling t)
     const struct problem *p = &proposal->item;
     int64_t across = INT64_MAX;
     for (t.tile_n = 8; t.tile_n <= 256; t.tile_n += t.tile_n < 48 ? 8 : 16) {
+        /* One that is fitted to its group stands in for those a little narrower. */
+        if (wgmma_grain(p, &t) < t.tile_n && t.tile_n % 32 != 0)
+            continue;
         /* A wider tile is only waste unless it saves a column of tiles. */
         const bool saves =
             divide_up(p->n, t.tile_n) < across || (p->ragged == JIT_GEMM_RAGGED_N && across > 1);
@@ -118,6 +136,7 @@ static void offer_widths(const struct proposal *proposal, struct tiling t)
         const bool has_turns =
             multiply_tiles(multiply, t.tile_m, t.tile_n) > multiply->multiprocessors;
         across = divide_up(p->n, t.tile_n);
+        t.keeps_k_whole = p->d.layout == JIT_GEMM_COL_MAJOR && needs_strips(p, &t);
         if (saves && !is_sliver && sums_fit(p, &t) && (has_turns || !t.ping_pong))
             offer_clusters(proposal, t);
     }
@@ -133,12 +152,13 @@ static struct problem large_item(const struct problem *problem)
     return item;
 }
 
-/* A consumer that waits for each step needs the other to be multiplying too, so it takes no turns.
- * Teams change the order of the sums. */
+/* A consumer that waits for each step needs the other to be multiplying too, so it takes no turns,
+ * and a third may help. One that converts has a single slab. Teams change the order of the sums. */
 static bool suits(const struct problem *p, const struct tiling *t)
 {
-    return (t->tile_m == 64 || p->m > t->tile_m / 2) &&
-           (!t->ping_pong || !(wgmma_folds(p) || wgmma_converts(p))) &&
+    const bool waits = wgmma_folds(p) || wgmma_converts(p);
+    return (t->tile_m == 64 || p->m > t->tile_m / 2) && (t->tile_m < 256 || !wgmma_converts(p)) &&
+           (waits ? !t->ping_pong : wgmma_consumers(t) != 3) &&
            (t->warps_k == 1 || (wgmma_converts(p) && !p->batch_invariant));
 }
 
@@ -151,8 +171,8 @@ void wgmma_propose(const struct multiply *multiply, tiling_visitor offer, void *
         {.tile_m = 64, .warps_m = 4, .warps_k = 2, .residents = 1},
         {.tile_m = 128, .warps_m = 8, .warps_k = 1, .residents = 2},
         {.tile_m = 128, .warps_m = 8, .warps_k = 1, .residents = 1},
-        {.tile_m = 128, .warps_m = 8, .warps_k = 2, .residents = 1},
         {.tile_m = 128, .warps_m = 4, .warps_k = 1, .residents = 1, .ping_pong = true},
+        {.tile_m = 192, .warps_m = 12, .warps_k = 1, .residents = 1},
         {.tile_m = 256, .warps_m = 8, .warps_k = 1, .residents = 1},
     };
     const struct proposal proposal = {multiply, large_item(&multiply->problem), offer, user};
