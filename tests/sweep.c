@@ -35,6 +35,15 @@ static bool is_grouped(const struct problem_class *class)
 
 static const int32_t wild_offsets[] = {-3, 40, 10, INT32_MIN, 70, 70, INT32_MAX, 90};
 
+static bool has_groups_of_rows(const struct problem_class *class)
+{
+    return class->ragged == JIT_GEMM_RAGGED_M;
+}
+
+/* A group for each multiple of 16 that a tile may be fitted to, then two that need several. */
+static const int32_t rising_offsets[] = {3,   23,  60,   114,  185,  273,  378,  500,  639,
+                                         795, 968, 1158, 1365, 1589, 1829, 2085, 2342, 2872};
+
 static const struct run {
     struct sizes sizes;
     const struct values *values;
@@ -62,6 +71,13 @@ static const struct run {
      .groups = COUNT_OF(wild_offsets),
      .offsets = wild_offsets},
     {{40, 24, 64}, &small_integers, .gpu_only = true, .suits = is_grouped, .groups = 1030},
+    {{2880, 136, 136},
+     &small_integers,
+     .few_multiprocessors = true,
+     .gpu_only = true,
+     .suits = has_groups_of_rows,
+     .groups = COUNT_OF(rising_offsets),
+     .offsets = rising_offsets},
 };
 
 /* Some kernels have small sizes compiled in. These runs keep those, and replace the large ones. */
