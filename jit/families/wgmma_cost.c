@@ -21,50 +21,55 @@ static const struct {
     double shown_ping_pong, shown_paired; /* the share of finishing that nothing hides */
     double shown_last; /* that memory traffic does not hide, after the last wave */
     double read_cost, write_cost, wave_sharpness;
-    double l2_stall; /* by which each line from L2 holds up device memory */
-    double uneven;   /* the chance of one more wave of groups' tiles, after a full one */
+    double shared_line_cost; /* more, to write a D whose cache lines are parted between tiles */
+    double idle_cost, paired_cost; /* more, to read with multiprocessors idle, or short rings */
+    double l2_stall;               /* by which each line from L2 holds up device memory */
+    double uneven; /* the chance of one more wave of groups' tiles, after a full one */
 } fit = {
     .start_us = 1.86,
-    .early_start_us = 0.975,
+    .early_start_us = 0.968,
     .cluster_start_us = 0.121,
     .slide = 1030,
-    .line = 1.62,
+    .line = 1.66,
     .empty_line = 0.116,
     .straddling_line = 0.388,
     .line_across = 3.63,
-    .l2_line = 0.01,
-    .l2_added = 0.00169,
-    .latency = 1240,
+    .l2_line = 0.00993,
+    .l2_added = 0.00168,
+    .latency = 1230,
     .least_step = 244,
     .least_hand_step = 342,
-    .step_sharpness = 4.83,
-    .instruction = 2.21,
-    .convert_tensor = 0.904,
-    .convert_step = 329,
+    .step_sharpness = 4.84,
+    .instruction = 2.19,
+    .convert_tensor = 0.902,
+    .convert_step = 331,
     .lone_tensor = 0.179,
-    .lone_piece = 88.6,
+    .lone_piece = 89.6,
     .fold_tensor = 1.02,
     .fold_sum = 1.04,
     .fold_latency = 77.1,
     .late_product = 138,
-    .scale = 0.484,
+    .scale = 0.483,
     .scales_start_us = 0.292,
-    .l2_stall = 0.00443,
+    .l2_stall = 0.00441,
     .uneven = 0.302,
-    .tile = 841,
-    .strip_byte = 0.0216,
+    .tile = 839,
+    .strip_byte = 0.0215,
     .transposed_byte = 0.015,
     .hand_byte = 0.0767,
-    .direct_byte = 0.0544,
+    .direct_byte = 0.0541,
     .blocked_byte = 0.0051,
     .parcel_byte = 0.0691,
     .hand_drain = 3280,
-    .shown_ping_pong = 0.383,
+    .shown_ping_pong = 0.384,
     .shown_paired = 0.504,
-    .shown_last = 0.69,
-    .read_cost = 0.907,
+    .shown_last = 0.692,
+    .read_cost = 0.897,
     .write_cost = 1.06,
-    .wave_sharpness = 6.34,
+    .shared_line_cost = 0.0423,
+    .idle_cost = 0.0273,
+    .paired_cost = 0.0184,
+    .wave_sharpness = 6.39,
 };
 
 /* How many columns a tile multiplies, on average. */
@@ -186,7 +191,7 @@ static double finish_cycles(const struct multiply *multiply, const struct tiling
     if (t->cluster_k > 1)
         return fixed + t->tile_m * t->tile_n * 4 * fit.parcel_byte +
                bytes / t->cluster_k * fit.direct_byte;
-    if (wgmma_strips_in_tile(p, t) == 0)
+    if (wgmma_strips_per_warp(multiply, t) == 0)
         return fixed + bytes * fit.direct_byte;
     if (p->d.unaligned)
         return fixed + bytes * fit.hand_byte;
@@ -212,6 +217,17 @@ static double start_us(const struct multiply *multiply, const struct tiling *t, 
            has_scales * fit.scales_start_us;
 }
 
+static double memory_us(const struct multiply *multiply, const struct tiling *t, double blocks)
+{
+    const struct problem *p = &multiply->problem;
+    const bool shares_lines = p->d.layout == JIT_GEMM_ROW_MAJOR && p->n > t->tile_n &&
+                              t->tile_n % wgmma_strip_columns(p) != 0;
+    const double idle = fmax(0, 1 - blocks / multiply->multiprocessors);
+    return multiply_memory_us(
+        multiply, fit.read_cost + idle * fit.idle_cost + (t->residents > 1) * fit.paired_cost,
+        fit.write_cost + shares_lines * fit.shared_line_cost);
+}
+
 double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *t)
 {
     const int cluster = t->cluster_m * t->cluster_n * t->cluster_k;
@@ -223,7 +239,7 @@ double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *t
     const double finish = finish_cycles(multiply, t);
     const double shown = t->ping_pong ? fit.shown_ping_pong : together > 1 ? fit.shown_paired : 1;
     const double cycles_per_us = multiply->device->target.cycles_per_us;
-    const double memory = multiply_memory_us(multiply, fit.read_cost, fit.write_cost) +
+    const double memory = memory_us(multiply, t, blocks) +
                           steps * l2_lines(multiply, t, blocks) * fit.l2_stall / cycles_per_us;
 
     const double full_loop = steps * step_cycles(multiply, t, together, usable);

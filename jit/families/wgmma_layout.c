@@ -141,7 +141,7 @@ int wgmma_strips_per_warp(const struct multiply *multiply, const struct tiling *
 {
     const struct problem *p = &multiply->problem;
     int strips = p->d.unaligned ? wgmma_usual_strips(p, t) : wgmma_strips_in_tile(p, t);
-    while (strips > 1 && wgmma_shared_bytes(p, t, strips) > wgmma_shared_budget(multiply, t))
+    while (strips > 0 && wgmma_shared_bytes(p, t, strips) > wgmma_shared_budget(multiply, t))
         strips--;
     return strips;
 }
@@ -153,7 +153,7 @@ int wgmma_held_strips(const struct multiply *multiply, const struct tiling *t)
     const int sums = t->tile_m * t->tile_n / (32 * t->warps_m);
     const bool is_hidden_anyway = t->ping_pong || t->residents > 1 || t->sum_buffers;
     const bool is_busy = wgmma_folds(p) || wgmma_converts(p) || wgmma_hand_lines(p, t);
-    if (wgmma_strips_in_tile(p, t) == 0 || p->d.unaligned || is_hidden_anyway || is_busy ||
+    if (wgmma_strips_per_warp(multiply, t) == 0 || p->d.unaligned || is_hidden_anyway || is_busy ||
         multiply_tiles(multiply, t->tile_m, t->tile_n) <= multiply->multiprocessors)
         return 0;
     return (int)clamp64(

@@ -15,6 +15,13 @@ struct proposal {
     void *user;
 };
 
+/* Stored straight from registers, many sums are slow. Swapped the other way they would have strips,
+ * but weights have no such choice. */
+static bool needs_strips(const struct problem *p, const struct tiling *t)
+{
+    return t->tile_m * t->tile_n / (32 * t->warps_m) > (wgmma_converts(p) ? 128 : 64);
+}
+
 static void offer_stages(const struct proposal *proposal, struct tiling t)
 {
     const struct multiply *multiply = proposal->multiply;
@@ -24,15 +31,14 @@ static void offer_stages(const struct proposal *proposal, struct tiling t)
     while (t.stages >= fewest &&
            wgmma_shared_bytes(p, &t, wgmma_usual_strips(p, &t)) > wgmma_shared_budget(multiply, &t))
         t.stages--;
-    if (t.stages < fewest)
-        return;
-    proposal->offer(&t, proposal->user);
+    if (t.stages >= fewest)
+        proposal->offer(&t, proposal->user);
 
-    /* When K is long, a fourth stage can be worth all but one strip. */
+    /* When K is long, a third or fourth stage can be worth as many strips as D can do without. */
+    const int least_strips = p->d.layout == JIT_GEMM_ROW_MAJOR || needs_strips(p, &t);
     struct tiling deeper = t;
-    if (++deeper.stages == 4 && p->k >= 2048 &&
-        wgmma_shared_bytes(p, &deeper, (int)min64(wgmma_usual_strips(p, &t), 1)) <=
-            wgmma_shared_budget(multiply, &t))
+    if (++deeper.stages <= 4 && p->k >= 2048 &&
+        wgmma_shared_bytes(p, &deeper, least_strips) <= wgmma_shared_budget(multiply, &t))
         proposal->offer(&deeper, proposal->user);
 
     /* When K is short, room to put down a whole tile can be worth more than a stage. */
@@ -85,13 +91,6 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
             tiles * t.cluster_k <= (t.residents + 1) * multiply->multiprocessors)
             offer_stages(proposal, t);
     }
-}
-
-/* Stored straight from registers, many sums are slow. Swapped the other way they would have strips,
- * but weights have no such choice. */
-static bool needs_strips(const struct problem *p, const struct tiling *t)
-{
-    return t->tile_m * t->tile_n / (32 * t->warps_m) > (wgmma_converts(p) ? 128 : 64);
 }
 
 /* A thread's sums, and what its loop and the epilogue need beside them, must fit in its registers.
