@@ -17,8 +17,7 @@ enum {
     FEWEST_GROUPS = 8,
 };
 
-static const double TIMING_US = 500; /* how long one timing aims to be */
-static const double HOPELESS = 1.25; /* after two rounds, this far behind is timed no more */
+static const double TIMING_US = 500;         /* how long one timing aims to be */
 static const double LAUNCH_SHARE = 1. / 500; /* of the tuner's time, for one launch */
 
 /* At its power cap a card slows down, and all candidates look alike. So it rests after a timing. */
@@ -222,6 +221,13 @@ static jit_gemm_status time_once(const struct arena *arena, int index)
     return JIT_GEMM_OK;
 }
 
+/* How far behind a candidate may be, and still be timed in this round. With groups, each round may
+ * suit another. */
+static double allowed_lag(const struct arena *arena, int round)
+{
+    return round < 2 ? INFINITY : round < 3 || arena->has_groups ? 1.25 : 1.05;
+}
+
 /* In turns, and back and forth, so that a drifting clock treats all alike. */
 static jit_gemm_status time_all(const struct arena *arena)
 {
@@ -232,7 +238,7 @@ static jit_gemm_status time_all(const struct arena *arena)
         for (int turn = 0; turn < arena->count && seconds_now() < arena->deadline; turn++) {
             const int i = round % 2 ? arena->count - 1 - turn : turn;
             const struct trial *trial = &arena->trials[i];
-            if (!trial->passed || (round >= 2 && trial->microseconds > fastest * HOPELESS))
+            if (!trial->passed || trial->microseconds > fastest * allowed_lag(arena, round))
                 continue;
             TRY(time_once(arena, i));
             fastest = fmin(fastest, trial->microseconds);

@@ -144,6 +144,7 @@ static jit_gemm_status hold_contest(jit_gemm_context *context, struct device *de
                                     const struct problem *problem, double deadline,
                                     struct contest *contest, struct entry *entry)
 {
+    const double began = seconds_now();
     struct source checker;
     workload_source(&device->info.target, problem_is_quantised(problem), &checker);
     jit_gemm_status status =
@@ -151,8 +152,11 @@ static jit_gemm_status hold_contest(jit_gemm_context *context, struct device *de
     source_free(&checker);
     TRY(status);
 
+    const double compiled = seconds_now();
     status = trials_run(context, device, problem, contest->builds, contest->count, deadline,
                         contest->trials);
+    log_message(&context->log, JIT_GEMM_LOG_DEBUG, "compiling took %.2f s, and the trials %.2f s",
+                compiled - began, seconds_now() - compiled);
     if (status != JIT_GEMM_OK && status != JIT_GEMM_OUT_OF_MEMORY)
         return status;
     const int winner = winner_of(contest);

@@ -117,6 +117,14 @@ static bool sums_fit(const struct problem *p, const struct tiling *t)
     return sums <= 32 && held <= (wgmma_step_scales(p, t).count ? 48 : 64) && !by_hand;
 }
 
+/* Would swapping the other way give the same tile, with no need to transpose it? Groups, scales and
+ * weights are not the same both ways. */
+static bool is_mirror_image(const struct problem *p, const struct tiling *t)
+{
+    return p->d.layout == JIT_GEMM_COL_MAJOR && needs_strips(p, t) && t->tile_n % 128 == 0 &&
+           !p->ragged && !wgmma_folds(p) && !wgmma_converts(p);
+}
+
 static void offer_widths(const struct proposal *proposal, struct tiling t)
 {
     const struct multiply *multiply = proposal->multiply;
@@ -136,7 +144,8 @@ static void offer_widths(const struct proposal *proposal, struct tiling t)
             multiply_tiles(multiply, t.tile_m, t.tile_n) > multiply->multiprocessors;
         across = divide_up(p->n, t.tile_n);
         t.keeps_k_whole = p->d.layout == JIT_GEMM_COL_MAJOR && needs_strips(p, &t);
-        if (saves && !is_sliver && sums_fit(p, &t) && (has_turns || !t.ping_pong))
+        if (saves && !is_sliver && sums_fit(p, &t) && !is_mirror_image(p, &t) &&
+            (has_turns || !t.ping_pong))
             offer_clusters(proposal, t);
     }
 }
