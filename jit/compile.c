@@ -197,8 +197,6 @@ jit_gemm_status builds_compile(jit_gemm_context *context, const struct device_in
         queue_close(&queue);
         return FAIL_NO_MEMORY();
     }
-    if (also)
-        enqueue_copy(&queue, also);
     for (int i = 0; i < count; i++) {
         struct plan *plan = &builds[i].program.plan;
         struct source sources[PLAN_MAX_STEPS];
@@ -208,6 +206,8 @@ jit_gemm_status builds_compile(jit_gemm_context *context, const struct device_in
         for (int step = 0; status == JIT_GEMM_OK && step < plan->step_count; step++)
             jobs[i][step] = enqueue(&queue, sources[step]);
     }
+    if (also) /* last, since it takes less long than most */
+        enqueue_copy(&queue, also);
 
     queue_run(&queue);
     for (int i = 0; i < count; i++)

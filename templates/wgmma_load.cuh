@@ -163,9 +163,9 @@ struct producer {
 
     MEMBER void copy_by_hand(ring at, int step) const
     {
-        if (A_UNALIGNED)
+        if constexpr (A_UNALIGNED)
             hand_a.copy(at, t.k + step * TILE_K, step == 0, step == t.steps);
-        if (B_UNALIGNED)
+        if constexpr (B_UNALIGNED)
             hand_b.copy(at, t.k + step * TILE_K, step == 0, step == t.steps);
     }
 
@@ -173,9 +173,9 @@ struct producer {
     {
         pieces_wait<HAND_AHEAD - LAG>();
         __syncwarp();
-        if (A_UNALIGNED)
+        if constexpr (A_UNALIGNED)
             hand_a.slide(at);
-        if (B_UNALIGNED)
+        if constexpr (B_UNALIGNED)
             hand_b.slide(at);
         fence_for_async_units();
         __syncwarp();

@@ -105,11 +105,13 @@ jit_gemm_status nvrtc_compile(struct compiler *compiler, const struct target *ta
 {
     char architecture[48], *log;
     snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", target->name);
-    /* From 12.9 NVRTC would start the driver, to use its cache. Earlier ones refuse the option. */
-    const char *const options[] = {architecture, OPTIONS, "--no-cache"};
-    const bool has_cache = compiler->major * 100 + compiler->minor >= 1209;
-    const jit_gemm_status status = rtc_compile(&compiler->rtc, source, options,
-                                               COUNT_OF(options) - !has_cache, compiled, &log);
+    /* Threads take turns at NVRTC's front end, which --minimal shortens by a quarter. Without
+     * --no-cache it would start the driver. Versions before 12.4 and 12.9 refuse them. */
+    const char *const options[] = {architecture, OPTIONS, "--minimal", "--no-cache"};
+    const int version = compiler->major * 100 + compiler->minor;
+    const int count = COUNT_OF(options) - (version < 1204) - (version < 1209);
+    const jit_gemm_status status =
+        rtc_compile(&compiler->rtc, source, options, count, compiled, &log);
     if (status != JIT_GEMM_OK)
         return FAIL(status, "NVRTC %d.%d could not compile for %s: %s", compiler->major,
                     compiler->minor, target->name, jit_gemm_last_error());
