@@ -69,10 +69,12 @@ static void weigh_tiling(const struct tiling *tiling, void *user)
     const struct multiply *multiply = &lister->multiply;
     const int64_t k = multiply->problem.k;
     const double blocks = multiply_tiles(multiply, tiling->tile_m, tiling->tile_n);
+    const double usable =
+        multiply_usable_multiprocessors(multiply, tiling->cluster_m * tiling->cluster_n);
     const int64_t most = min64(k / SHORTEST_SPLIT, MAX_SPLITS);
     int64_t previous = 1;
     for (int i = 0; i < COUNT_OF(fills); i++) {
-        int64_t splits = min64((int64_t)(fills[i] * multiply->multiprocessors / blocks), most);
+        int64_t splits = min64((int64_t)(fills[i] * usable / blocks), most);
         if (splits > 1) /* so that no part is left empty by rounding */
             splits = divide_up(k, round_up(divide_up(k, splits), tiling_k_multiple(tiling)));
         if (splits > previous)

@@ -391,7 +391,16 @@ static void redirect_to_partial_sums(struct composer *c, struct bindings *argume
                                        tiling_k_multiple(&c->candidate->tiling));
 }
 
-static void add_reduce(struct composer *c, const struct bindings *multiplied)
+/* Operands that outgrow L2 push old partial sums out to memory, and those writes slow the reads by
+ * far more than their share. In a shorter product, discarding them costs more than it saves. */
+static bool discards_partial_sums(const struct multiply *multiply)
+{
+    const double filling_l2_us = 10;
+    return multiply_memory_us(multiply, 1, 0) > filling_l2_us;
+}
+
+static void add_reduce(struct composer *c, const struct multiply *multiply,
+                       const struct bindings *multiplied)
 {
     struct plan_builder *b = &c->builder;
     const bool by_rows = c->problem->d.layout == JIT_GEMM_ROW_MAJOR;
@@ -417,6 +426,7 @@ static void add_reduce(struct composer *c, const struct bindings *multiplied)
     step->blocks = term_of(b, OP_MULTIPLY, blocks, is_last);
     source_begin(source, c->target, "reduce");
     source_constant(source, "GROUPS", groups);
+    source_constant(source, "DISCARDS", discards_partial_sums(multiply));
     source_problem(source, c->target, &p);
     source_append(source, "%s", template_reduce);
 }
@@ -468,7 +478,7 @@ static void add_product(struct composer *c, const struct device_info *device)
     b->ragged = multiply.problem.ragged;
     candidate->family->instantiate(&multiply, &candidate->tiling, b, step, source);
     if (has_partial_sums(candidate))
-        add_reduce(c, &arguments);
+        add_reduce(c, &multiply, &arguments);
 }
 
 jit_gemm_status candidate_compose(const struct candidate *candidate, const struct problem *problem,

@@ -83,3 +83,11 @@ DEVICE void prefetch_to_l2(const void *address)
 {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
+
+// Spares L2 writing back an aligned line of 128 bytes, whose values are then undefined.
+DEVICE void discard_line(void *line)
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("discard.global.L2 [%0], 128;" ::"l"(line) : "memory");
+#endif
+}

@@ -143,3 +143,7 @@ DEVICE void wait_for_earlier_kernels()
 DEVICE void let_later_kernels_start()
 {
 }
+
+DEVICE void discard_line(void *)
+{
+}

@@ -125,6 +125,12 @@ DEVICE void prefetch_to_l2(const void *)
 {
 }
 
+// NaNs show up a line that was still needed.
+DEVICE void discard_line(void *line)
+{
+    __builtin_memset(line, 0xff, 128);
+}
+
 static void run_thread(const void *parameter);
 
 namespace fibers

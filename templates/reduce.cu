@@ -5,6 +5,17 @@
 // g, g + GROUPS, ..., and then the first adds up the threads. So the order is fixed.
 
 constexpr int THREADS = 256, RUNS = THREADS / GROUPS, IN_FLIGHT = 8;
+constexpr int LINE_BYTES = 128, LINE_RUNS = LINE_BYTES / sizeof(floats4);
+
+// Discards the lines that start at a thread's run.
+DEVICE void discard_parts(const arguments &args, long long start, int group)
+{
+    for (int split = group; split < (int)args.splits; split += GROUPS) {
+        float *run = (float *)args.a.data + start + split * args.a.batch_stride;
+        if ((unsigned long long)run % LINE_BYTES == 0)
+            discard_line(run);
+    }
+}
 
 KERNEL(THREADS, 2)(const arguments args)
 {
@@ -46,5 +57,13 @@ KERNEL(THREADS, 2)(const arguments args)
         }
         if (group == 0 && run < count)
             finish_across(args, item, row, column, sum.at);
+
+        if constexpr (DISCARDS) {
+            __syncthreads();
+            // The whole line must be of this item, and have been read by this block.
+            if (run < count && run + LINE_RUNS <= (item + 1) * across * down &&
+                own + LINE_RUNS <= RUNS)
+                discard_parts(args, start, group);
+        }
     }
 }

@@ -1,4 +1,5 @@
 /* What D must be, through the public call, in the cases that break GEMM libraries. */
+#include "jit/compose.h"
 #include "tests/harness/classes.h"
 #include "tests/harness/force.h"
 #include "tests/harness/spy.h"
@@ -137,6 +138,41 @@ TEST(so_does_every_split_within_a_cluster)
     product_destroy(product);
     if (sizes_tried < 1U << 2)
         skip_test("this test needs a GPU with clusters");
+}
+
+static bool discards_partial_sums(const struct candidate *candidate, const struct problem *problem,
+                                  const struct device_info *device)
+{
+    struct plan plan;
+    struct source sources[PLAN_MAX_STEPS];
+    assert_ok(candidate_compose(candidate, problem, device, &plan, sources));
+    const bool discards = strstr(sources[plan.step_count - 1].text, "DISCARDS = 1") != NULL;
+    for (int i = 0; i < plan.step_count; i++)
+        source_free(&sources[i]);
+    return discards;
+}
+
+/* With these sizes, cache lines straddle rows, blocks, splits and items. */
+TEST(partial_sums_are_discarded_only_after_they_are_read)
+{
+    static const int split_counts[] = {3, 9, 33};
+    jit_gemm_args shape = linear_layer(19, 41, on_gpu() ? 100000 : 2200, JIT_GEMM_F16);
+    shape.batch = 3;
+    struct product *product = product_create(&shape, &small_integers);
+    const struct problem problem = shape_problem(&product->args);
+    struct entered entered = enter_device(shared_context());
+    struct candidate candidate;
+    assert_true(find_split_candidate(&entered.device->info, &product->args, NULL, &candidate));
+    for (int i = 0; i < COUNT_OF(split_counts); i++) {
+        candidate.splits = split_counts[i];
+        assert_true(discards_partial_sums(&candidate, &problem, &entered.device->info));
+        struct program program =
+            force_build(shared_context(), entered.device, &problem, &candidate);
+        if (force_run(entered.device, &program, product) != RIGHT)
+            fail_test("%s: %s", candidate_name(&candidate).text, product->complaint);
+    }
+    device_leave(entered.device, &entered.scope);
+    product_destroy(product);
 }
 
 /* Scattered stores hold up a block's last signal to its neighbour, which must not have left. */
@@ -317,6 +353,7 @@ int main(void)
         cmocka_unit_test(k_of_zero_leaves_the_epilogue),
         cmocka_unit_test(every_split_keeps_fp32_sums_and_runs_the_epilogue_once),
         cmocka_unit_test(so_does_every_split_within_a_cluster),
+        cmocka_unit_test(partial_sums_are_discarded_only_after_they_are_read),
         cmocka_unit_test(blocks_that_share_loads_outlast_each_others_signals),
         cmocka_unit_test(short_k),
         cmocka_unit_test(m_at_each_edge_of_a_bucket),

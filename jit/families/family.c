@@ -55,6 +55,15 @@ int64_t multiply_split_k(const struct multiply *multiply)
     return min64(k, round_up(divide_up(k, multiply->splits), SPLIT_K_MULTIPLE));
 }
 
+/* A cluster must sit within one group of 16 to 18 multiprocessors, which leaves some over. */
+double multiply_usable_multiprocessors(const struct multiply *multiply, int cluster)
+{
+    if (cluster <= 2)
+        return multiply->multiprocessors;
+    const double placed = (16 - 16 % cluster) / 17.6 * multiply->device->multiprocessors;
+    return fmin(multiply->multiprocessors, placed + 0.5);
+}
+
 /* Each group that is not empty has a tile, and on average leaves half of its last one unused. */
 static double likely_tiles_along(int64_t size, int64_t groups, int tile)
 {

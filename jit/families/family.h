@@ -85,6 +85,9 @@ enum { RESERVED_SHARED_BYTES = 1024 }; /* by CUDA, for each block */
  */
 double multiply_memory_us(const struct multiply *multiply, double read_cost, double write_cost);
 
+/* How many multiprocessors clusters of so many blocks can fill at once. */
+double multiply_usable_multiprocessors(const struct multiply *multiply, int cluster);
+
 /* The time of things that overlap: the longest, and somewhat more when others come close to it. */
 double soft_maximum(const double *times, int count, double sharpness);
 

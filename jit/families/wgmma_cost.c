@@ -202,13 +202,6 @@ static double finish_cycles(const struct multiply *multiply, const struct tiling
            bytes * (fit.strip_byte + blocked * fit.blocked_byte + transposes * fit.transposed_byte);
 }
 
-/* A cluster must sit within one group of 16 to 18 multiprocessors, which leaves some over. */
-static double usable_multiprocessors(const struct multiply *multiply, int cluster)
-{
-    const double placed = (16 - 16 % cluster) / 17.6 * multiply->device->multiprocessors;
-    return cluster <= 2 ? multiply->multiprocessors : fmin(multiply->multiprocessors, placed + 0.5);
-}
-
 static double start_us(const struct multiply *multiply, const struct tiling *t, bool is_early)
 {
     const bool has_cluster = t->cluster_m * t->cluster_n * t->cluster_k > 1;
@@ -233,7 +226,7 @@ double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *t
     const int cluster = t->cluster_m * t->cluster_n * t->cluster_k;
     const double blocks =
         cluster * multiply_tiles(multiply, t->tile_m * t->cluster_m, t->tile_n * t->cluster_n);
-    const double usable = usable_multiprocessors(multiply, cluster);
+    const double usable = multiply_usable_multiprocessors(multiply, cluster);
     const double waves = ceil(blocks / usable), together = fmin(waves, t->residents);
     const double steps = ceil(ceil((double)multiply_split_k(multiply) / t->tile_k) / t->cluster_k);
     const double finish = finish_cycles(multiply, t);
