@@ -58,6 +58,7 @@ void step_resolve(const struct step *step, const struct plan_values *values,
             .extents = {of[map->extents[0]], of[map->extents[1]], of[map->extents[2]]},
             .stride_bytes = {of[map->stride_bytes[0]], of[map->stride_bytes[1]]},
             .box = {of[map->box[0]], of[map->box[1]]},
+            .fetches_pairs = map->fetches_pairs,
         };
     }
 }

@@ -65,6 +65,7 @@ struct bindings {
 struct map_binding {
     enum map_element element;
     term_id address, extents[3], stride_bytes[2], box[2];
+    int fetches_pairs; /* 0 or 1, as in struct tensor_map */
 };
 
 /* Step i runs the plan's binary i. */

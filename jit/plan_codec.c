@@ -24,6 +24,7 @@ static void write_step(struct writer *writer, const struct step *step)
         write_ids(writer, map->extents, 3);
         write_ids(writer, map->stride_bytes, 2);
         write_ids(writer, map->box, 2);
+        write_integer(writer, map->fetches_pairs);
     }
 }
 
@@ -76,6 +77,7 @@ static void read_step(struct reader *reader, int terms, struct step *step)
         read_ids(reader, terms, map->extents, 3);
         read_ids(reader, terms, map->stride_bytes, 2);
         read_ids(reader, terms, map->box, 2);
+        map->fetches_pairs = read_int(reader, 0, 1);
     }
 }
 

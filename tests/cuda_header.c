@@ -39,6 +39,7 @@ TEST(constants)
         {CUDA_MAP_SWIZZLE_64, CU_TENSOR_MAP_SWIZZLE_64B},
         {CUDA_MAP_SWIZZLE_128, CU_TENSOR_MAP_SWIZZLE_128B},
         {CUDA_MAP_PROMOTE_128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B},
+        {CUDA_MAP_PROMOTE_256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B},
     };
     for (int i = 0; i < COUNT_OF(pairs); i++)
         if (pairs[i][0] != pairs[i][1])

@@ -78,18 +78,23 @@ static int free_sample(void **state)
     return 0;
 }
 
+static struct plan plan_for(const struct candidate *candidate, const struct problem *problem)
+{
+    struct plan plan;
+    struct source sources[PLAN_MAX_STEPS];
+    if (candidate_compose(candidate, problem, &sample.device, &plan, sources) != JIT_GEMM_OK)
+        fail_test("%s for %s: %s", candidate_name(candidate).text, problem_text(problem).text,
+                  jit_gemm_last_error());
+    for (int i = 0; i < plan.step_count; i++)
+        source_free(&sources[i]);
+    return plan;
+}
+
 static struct plan plan_of(const struct pick *pick)
 {
     const struct problem problem =
         class_problem(&problem_classes[pick->class], nominal_sizes[pick->nominal]);
-    struct plan plan;
-    struct source sources[PLAN_MAX_STEPS];
-    if (candidate_compose(&pick->candidate, &problem, &sample.device, &plan, sources) !=
-        JIT_GEMM_OK)
-        fail_test("%s: %s", pick_text(pick).text, jit_gemm_last_error());
-    for (int i = 0; i < plan.step_count; i++)
-        source_free(&sources[i]);
-    return plan;
+    return plan_for(&pick->candidate, &problem);
 }
 
 TEST(names_are_never_cut_short)
@@ -120,6 +125,28 @@ TEST(a_stored_plan_reads_back_and_a_cut_one_does_not)
         free(first.bytes);
         free(second.bytes);
     }
+}
+
+static bool stored_plan_fetches_pairs(struct sizes sizes)
+{
+    const struct problem problem = class_problem(class_named("bf16-nt"), sizes);
+    struct candidates list;
+    assert_ok(candidates_list(&problem, &sample.device, ALL_FAMILIES, &list));
+    struct plan plan = plan_for(&list.items[0], &problem);
+    free(list.items);
+    struct writer stored = {0};
+    plan_write(&plan, &stored);
+    assert_true(plan_read(&(struct reader){.next = stored.bytes, .left = stored.size}, &plan));
+    free(stored.bytes);
+    return plan.steps[0].maps[0].fetches_pairs;
+}
+
+TEST(only_a_long_stream_of_long_rows_is_fetched_in_pairs)
+{
+    assert_true(stored_plan_fetches_pairs((struct sizes){8, 100000, 4096}));
+    assert_false(stored_plan_fetches_pairs((struct sizes){8, 4096, 4096}));
+    assert_false(stored_plan_fetches_pairs((struct sizes){8, 1000000, 512}));
+    assert_false(stored_plan_fetches_pairs((struct sizes){4096, 4096, 100000}));
 }
 
 /* The rules of cuTensorMapEncodeTiled. NULL if they hold. */
@@ -206,6 +233,7 @@ int main(void)
         cmocka_unit_test(built_expressions_evaluate_as_written),
         cmocka_unit_test(names_are_never_cut_short),
         cmocka_unit_test(a_stored_plan_reads_back_and_a_cut_one_does_not),
+        cmocka_unit_test(only_a_long_stream_of_long_rows_is_fetched_in_pairs),
         cmocka_unit_test(plans_ask_only_for_launches_that_a_gpu_accepts),
     };
     return cmocka_run_group_tests(tests, choose_sample, free_sample);

@@ -42,6 +42,7 @@ struct tensor_map {
     int64_t extents[3];
     int64_t stride_bytes[2];
     int64_t box[2];
+    int64_t fetches_pairs; /* a miss in L2 brings two of its lines from memory, not one */
 };
 
 enum { LAUNCH_MAX_MAPS = 6 };

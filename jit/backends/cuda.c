@@ -205,7 +205,7 @@ static jit_gemm_status encode_map(const struct tensor_map *map, struct cuda_tens
     const uint32_t box[3] = {(uint32_t)map->box[0], (uint32_t)map->box[1], 1}, steps[3] = {1, 1, 1};
     return CUDA(cuTensorMapEncodeTiled, encoded, types[map->element], 3, (void *)map->address,
                 (const uint64_t *)map->extents, (const uint64_t *)map->stride_bytes, box, steps, 0,
-                swizzle, CUDA_MAP_PROMOTE_128, 0);
+                swizzle, map->fetches_pairs ? CUDA_MAP_PROMOTE_256 : CUDA_MAP_PROMOTE_128, 0);
 }
 
 /* Applications come back to the same buffers, and encoding is most of what we add to a launch. */

@@ -44,6 +44,7 @@ enum {
     CUDA_MAP_SWIZZLE_64 = 2,
     CUDA_MAP_SWIZZLE_128 = 3,
     CUDA_MAP_PROMOTE_128 = 2,
+    CUDA_MAP_PROMOTE_256 = 3,
 };
 
 struct cuda_launch_attribute {

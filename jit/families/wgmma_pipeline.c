@@ -40,9 +40,21 @@ static struct map_binding map_of(struct plan_builder *b, int bits, struct operan
     };
 }
 
-static void map_factor(struct plan_builder *b, const struct problem *p, const struct tiling *t,
-                       struct step *step, bool is_a)
+/* Memory serves long rows a few per cent faster when a step also fetches the next one's line. That
+ * loses where L2 could keep a useful part of the operands, where many tiles share both, and where
+ * there is much to write. */
+static bool streams_long_rows(const struct multiply *multiply)
 {
+    const struct problem p = problem_evened(&multiply->problem);
+    const double reading_us = multiply_memory_us(multiply, 1, 0);
+    return !wgmma_converts(&p) && p.k >= 2048 / dtype_bytes(p.b.dtype) && reading_us > 50 &&
+           min64(p.m, p.n) <= 256 && reading_us > 12 * multiply_memory_us(multiply, 0, 1);
+}
+
+static void map_factor(struct plan_builder *b, const struct multiply *multiply,
+                       const struct tiling *t, struct step *step, bool is_a)
+{
+    const struct problem *p = &multiply->problem;
     const struct bindings *args = &step->arguments;
     const bool k_major = is_a ? problem_a_is_k_major(p) : problem_b_is_k_major(p);
     const term_id width = is_a ? args->m : args->n;
@@ -55,6 +67,7 @@ static void map_factor(struct plan_builder *b, const struct problem *p, const st
                   args->batch);
     if (p->tf32)
         map->element = MAP_TF32;
+    map->fetches_pairs = k_major && streams_long_rows(multiply);
     const int tile = is_a ? t->tile_m : t->tile_n, sharers = is_a ? t->cluster_n : t->cluster_m;
     map->box[0] =
         term_constant(b, min64((int64_t)t->tile_k * bits, 8L * WGMMA_LINE_BYTES) / max64(bits, 8));
@@ -101,9 +114,9 @@ void wgmma_plan_pipeline(const struct multiply *multiply, const struct tiling *t
     step->blocks = term_with(b, OP_MULTIPLY, clusters, step->cluster);
 
     if (!p->a.unaligned)
-        map_factor(b, p, t, step, true);
+        map_factor(b, multiply, t, step, true);
     if (!p->b.unaligned)
-        map_factor(b, p, t, step, false);
+        map_factor(b, multiply, t, step, false);
     if (strips > 0 && !p->d.unaligned && t->tile_n >= wgmma_strip_columns(p))
         map_strips(b, p, step, wgmma_strip_columns(p));
     if (strips > 0 && !p->d.unaligned && t->tile_n % wgmma_strip_columns(p) != 0)
