@@ -144,8 +144,7 @@ struct task {
 
 // With groups, whole warps must ask together, and for numbers that do not decrease.
 struct task_list {
-    static constexpr int ROWS = TILE_M * CLUSTER_M;
-    scheduler_for<unsigned, ROWS, TILE_N * CLUSTER_N, (2048 + ROWS / 2) / ROWS, 32> tiles;
+    scheduler_for<unsigned, TILE_M * CLUSTER_M, TILE_N * CLUSTER_N, BAND, 32> tiles;
     unsigned rank, first, stride, batch, all_k;
 
     MEMBER explicit task_list(const arguments &args)

@@ -123,6 +123,15 @@ void wgmma_plan_pipeline(const struct multiply *multiply, const struct tiling *t
         map_strips(b, p, step, t->tile_n % wgmma_strip_columns(p));
 }
 
+/* The scheduler's band, in tiles. A wave of blocks should cover a square. But tiles that are fitted
+ * to small groups differ in width, so that only neighbouring blocks keep in step. */
+static int64_t band_of(const struct problem *p, const struct tiling *t)
+{
+    const bool drifts = wgmma_grain(p, t) < t->tile_n && problem_evened(p).n <= 2048;
+    const int rows = drifts ? 512 : 2048, each = t->tile_m * t->cluster_m;
+    return max64((rows + each / 2) / each, 1);
+}
+
 void wgmma_write_pipeline(const struct multiply *multiply, const struct tiling *t,
                           const struct step *step, struct source *source)
 {
@@ -145,6 +154,7 @@ void wgmma_write_pipeline(const struct multiply *multiply, const struct tiling *
     source_constant(source, "CLUSTER_M", t->cluster_m);
     source_constant(source, "CLUSTER_N", t->cluster_n);
     source_constant(source, "CLUSTER_K", t->cluster_k);
+    source_constant(source, "BAND", band_of(p, t));
     source_constant(source, "A_ENDS_SHORT", may_end_short(p, t, true));
     source_constant(source, "B_ENDS_SHORT", may_end_short(p, t, false));
     source_constant(source, "STRIPS_PER_WARP", wgmma_strips_per_warp(multiply, t));
