@@ -206,7 +206,7 @@ jit_gemm_status builds_compile(jit_gemm_context *context, const struct device_in
         for (int step = 0; status == JIT_GEMM_OK && step < plan->step_count; step++)
             jobs[i][step] = enqueue(&queue, sources[step]);
     }
-    if (also) /* last, since it takes less long than most */
+    if (also) /* last, since it is quicker than most */
         enqueue_copy(&queue, also);
 
     queue_run(&queue);

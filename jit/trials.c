@@ -228,20 +228,27 @@ static double allowed_lag(const struct arena *arena, int round)
     return round < 2 ? INFINITY : round < 3 || arena->has_groups ? 1.25 : 1.05;
 }
 
+static double fastest_so_far(const struct arena *arena)
+{
+    double fastest = INFINITY;
+    for (int i = 0; i < arena->count; i++)
+        if (arena->trials[i].microseconds > 0)
+            fastest = fmin(fastest, arena->trials[i].microseconds);
+    return fastest;
+}
+
 /* In turns, and back and forth, so that a drifting clock treats all alike. */
 static jit_gemm_status time_all(const struct arena *arena)
 {
-    double fastest = INFINITY;
     for (int round = 0; round < ROUNDS; round++) {
+        const double slowest = fastest_so_far(arena) * allowed_lag(arena, round);
         if (arena->has_groups && round > 0)
             TRY(workload_draw_groups(arena->workload, round));
         for (int turn = 0; turn < arena->count && seconds_now() < arena->deadline; turn++) {
             const int i = round % 2 ? arena->count - 1 - turn : turn;
             const struct trial *trial = &arena->trials[i];
-            if (!trial->passed || trial->microseconds > fastest * allowed_lag(arena, round))
-                continue;
-            TRY(time_once(arena, i));
-            fastest = fmin(fastest, trial->microseconds);
+            if (trial->passed && trial->microseconds <= slowest)
+                TRY(time_once(arena, i));
         }
     }
     return JIT_GEMM_OK;

@@ -281,6 +281,8 @@ extern "C" __attribute__((visibility("default"))) void KERNEL_NAME(const fibers:
 {
     fibers::current = *launch;
     gridDim.x = unsigned(launch->blocks);
-    for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++)
-        fibers::run_block();
+    // A GPU keeps to no order. Even blocks go first here, so that relying on one shows.
+    for (unsigned parity = 0; parity < 2; parity++)
+        for (blockIdx.x = parity; blockIdx.x < gridDim.x; blockIdx.x += 2)
+            fibers::run_block();
 }

@@ -3,11 +3,12 @@
 // A holds the parts: `splits` row-major fp32 matrices for each item, with rows padded to a multiple
 // of four. D is row-major too. GROUPS threads share each run of four columns: thread g adds parts
 // g, g + GROUPS, ..., and then the first adds up the threads. So the order is fixed.
+// If it DISCARDS, the parts are undefined afterwards.
 
 constexpr int THREADS = 256, RUNS = THREADS / GROUPS, IN_FLIGHT = 8;
 constexpr int LINE_BYTES = 128, LINE_RUNS = LINE_BYTES / sizeof(floats4);
 
-// Discards the lines that start at a thread's run.
+// In each part that this thread has added, discards the line that starts at its run, if one does.
 DEVICE void discard_parts(const arguments &args, long long start, int group)
 {
     for (int split = group; split < (int)args.splits; split += GROUPS) {

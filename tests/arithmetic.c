@@ -156,11 +156,13 @@ static bool discards_partial_sums(const struct candidate *candidate, const struc
 TEST(partial_sums_are_discarded_only_after_they_are_read)
 {
     static const int split_counts[] = {3, 9, 33};
-    jit_gemm_args shape = linear_layer(19, 41, on_gpu() ? 100000 : 2200, JIT_GEMM_F16);
+    struct entered entered = enter_device(shared_context());
+    /* Long enough to outgrow any target's L2. */
+    const int64_t k = max64(2200, (int64_t)entered.device->info.target.memory_bytes_per_us / 32);
+    jit_gemm_args shape = linear_layer(19, 41, round_up(k, 8), JIT_GEMM_F16);
     shape.batch = 3;
     struct product *product = product_create(&shape, &small_integers);
     const struct problem problem = shape_problem(&product->args);
-    struct entered entered = enter_device(shared_context());
     struct candidate candidate;
     assert_true(find_split_candidate(&entered.device->info, &product->args, NULL, &candidate));
     for (int i = 0; i < COUNT_OF(split_counts); i++) {

@@ -105,8 +105,8 @@ jit_gemm_status nvrtc_compile(struct compiler *compiler, const struct target *ta
 {
     char architecture[48], *log;
     snprintf(architecture, sizeof architecture, "--gpu-architecture=%s", target->name);
-    /* Threads take turns at NVRTC's front end, which --minimal shortens by a quarter. Without
-     * --no-cache it would start the driver. Versions before 12.4 and 12.9 refuse them. */
+    /* Threads take turns at NVRTC's front end, which --minimal (from 12.4) shortens by a quarter.
+     * Without --no-cache (from 12.9) it would start the driver. The newest options come last. */
     const char *const options[] = {architecture, OPTIONS, "--minimal", "--no-cache"};
     const int version = compiler->major * 100 + compiler->minor;
     const int count = COUNT_OF(options) - (version < 1204) - (version < 1209);

@@ -40,15 +40,15 @@ static struct map_binding map_of(struct plan_builder *b, int bits, struct operan
     };
 }
 
-/* Memory serves long rows a few per cent faster when a step also fetches the next one's line. That
- * loses where L2 could keep a useful part of the operands, where many tiles share both, and where
- * there is much to write. */
+/* Memory serves long rows a few per cent faster in pairs of cache lines. That loses where L2 could
+ * keep a useful part of the operands, where many tiles share both, and where much is written. */
 static bool streams_long_rows(const struct multiply *multiply)
 {
     const struct problem p = problem_evened(&multiply->problem);
     const double reading_us = multiply_memory_us(multiply, 1, 0);
-    return !wgmma_converts(&p) && p.k >= 2048 / dtype_bytes(p.b.dtype) && reading_us > 50 &&
-           min64(p.m, p.n) <= 256 && reading_us > 12 * multiply_memory_us(multiply, 0, 1);
+    const bool has_long_rows = p.k >= 2 * KIB / dtype_bytes(p.b.dtype);
+    return has_long_rows && !wgmma_converts(&p) && reading_us > 50 && min64(p.m, p.n) <= 256 &&
+           reading_us > 12 * multiply_memory_us(multiply, 0, 1);
 }
 
 static void map_factor(struct plan_builder *b, const struct multiply *multiply,

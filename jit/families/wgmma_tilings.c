@@ -80,7 +80,7 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
         down.cluster_m = across.cluster_n = sharers;
         if (p->m > (sharers - 1LL) * t.tile_m && t.tile_n % 16 == 0 && t.tile_n >= 64)
             offer_stages(proposal, down);
-        /* Four across are four down, swapped. Weights' lines may be too short to part. */
+        /* Four across hardly ever beat four down. Weights' lines may be too short to part. */
         if (sharers == 2 && p->n > t.tile_n && !wgmma_converts(p))
             offer_stages(proposal, across);
     }
