@@ -296,7 +296,7 @@ typedef struct jit_gemm_context jit_gemm_context;
  * same bits each time.
  *
  * The first call for a problem finds a stored plan, or else follows the context's miss policy,
- * which by default compiles and tunes for a second or so. Tuning uses memory and a stream of its
+ * which by default compiles and tunes for a second or two. Tuning uses memory and a stream of its
  * own, so the first call, too, may be captured in a graph. Loading a kernel can wait for kernels
  * that are running: a program whose kernels wait for each other, as collectives do, should call
  * jit_gemm_prepare first. */
