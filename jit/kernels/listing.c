@@ -170,6 +170,13 @@ static int compare_estimates(const void *left, const void *right)
     return strcmp(candidate_name(x).text, candidate_name(y).text);
 }
 
+/* Where no costs have been measured, a guess alone must not take 16 bits off the matrix cores. */
+static bool shuns_scalar_kernels(const struct admission *admission, const struct lister *lister)
+{
+    return !admission->will_be_checked && !(lister->device->target.features & FEATURE_HAS_RUN) &&
+           dtype_bits(lister->problem.a.dtype) == 16;
+}
+
 /* `offering` has the families that have been listed, and had candidates. */
 static bool is_admitted(const struct family *family, const struct admission *admission,
                         const struct lister *lister, unsigned offering)
@@ -178,6 +185,8 @@ static bool is_admitted(const struct family *family, const struct admission *adm
         return false;
     if (admission->named != ALL_FAMILIES)
         return family_bit(family) & admission->named;
+    if (family == &portable_family && offering && shuns_scalar_kernels(admission, lister))
+        return false;
     /* A batch-invariant row's bits must not depend on whether its plan was tuned. */
     const bool is_checked = admission->will_be_checked && !lister->problem.batch_invariant;
     return family_standing(family, &lister->device->target) <=

@@ -1,5 +1,7 @@
 /* Which families a target has, and who may choose them. */
 #include "jit/kernels/listing.h"
+#include "jit/kernels/starters.h"
+#include "jit/problem/classes.h"
 #include "tests/harness/picks.h"
 #include "tests/harness/rig.h"
 
@@ -137,6 +139,53 @@ TEST(no_large_product_is_left_to_the_scalar_family_where_another_serves_it)
         }
 }
 
+static bool has_only_scalar_kernels(const struct problem *problem, const struct device_info *device)
+{
+    struct candidates list;
+    assert_ok(candidates_list(problem, device, ALL_FAMILIES, &list));
+    int scalar = 0;
+    for (int i = 0; i < list.count; i++)
+        scalar += list.items[i].family == &portable_family;
+    free(list.items);
+    return scalar == list.count;
+}
+
+/* One may be there for calls that nothing else serves: sizes beyond 32 bits, and weights that need
+ * repacking where no workspace is allowed. */
+static void assert_no_scalar_starter(const char *target, const struct problem_class *class)
+{
+    struct device_info device;
+    assert_ok(target_device(target, &device));
+    const struct problem problem = class_problem(class, large), all_sizes = class_of(&problem);
+    struct starter_pool *pool;
+    struct starter *starters = zeroed(STARTERS_MAX, sizeof *starters);
+    assert_ok(starter_pool_create(&all_sizes, &device, ALL_FAMILIES, STARTER_KERNELS, &pool));
+    const int count = starter_pool_choose(pool, starters);
+    assert_true(count > 0);
+    for (int i = 0; i < count; i++)
+        if (starters[i].candidate.family == &portable_family &&
+            !has_only_scalar_kernels(&starters[i].anchor, &device))
+            fail_test("starter %d for %s on %s is scalar", i, class->name, target);
+    starter_pool_destroy(pool);
+    free(starters);
+}
+
+/* A bundle that is made with --target holds untimed picks and starters. */
+TEST(a_bundle_for_blackwell_has_no_scalar_kernel_for_16_bits)
+{
+    static const char *const cards[] = {"sm_100a", "sm_103"};
+    for (int i = 0; i < problem_class_count; i++) {
+        const struct problem_class *class = &problem_classes[i];
+        if (dtype_bits(class_problem(class, large).a.dtype) != 16)
+            continue;
+        for (int j = 0; j < COUNT_OF(cards) * nominal_size_count; j++)
+            if (strcmp(untimed_family(cards[j % 2], class->name, nominal_sizes[j / 2]),
+                       "portable") == 0)
+                fail_test("%s on %s is scalar at size %d", class->name, cards[j % 2], j / 2);
+        assert_no_scalar_starter(cards[i % 2], class);
+    }
+}
+
 TEST(a_batch_invariant_product_has_one_family)
 {
     assert_string_equal(listed("gfx942", "batch-invariant", ALL_FAMILIES).text, "mfma");
@@ -151,6 +200,7 @@ int main(void)
         cmocka_unit_test(the_tuner_takes_no_family_that_must_be_named),
         cmocka_unit_test(untimed_picks_take_each_cards_matrix_cores),
         cmocka_unit_test(no_large_product_is_left_to_the_scalar_family_where_another_serves_it),
+        cmocka_unit_test(a_bundle_for_blackwell_has_no_scalar_kernel_for_16_bits),
         cmocka_unit_test(a_batch_invariant_product_has_one_family),
     };
     return RUN_TESTS(tests);
