@@ -67,6 +67,7 @@ jit_sources = kernel_set_sources + files(
   'backends/hip/hiprtc.c',
   'backends/hip/runtime.c',
   'backends/host/compiler.c',
+  'backends/host/emulator/backlog.c',
   'backends/host/emulator/barriers.c',
   'backends/host/emulator/copies.c',
   'backends/host/emulator/faults.c',

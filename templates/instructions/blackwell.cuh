@@ -1,24 +1,58 @@
 // Blackwell's tensor cores and tensor memory, one instruction to a function.
 //
 // Tensor memory has 128 lanes of 512 columns of 32 bits. An address has the lane in its high half
-// and the column in its low half. A tile's row r is in lane r.
+// and the column in its low half. A tile's row r is in lane r. With two PEERS, which the manual
+// calls a CTA pair, an address names the same place in both blocks.
 #include "templates/instructions/tma.cuh"
 
-// A whole warp asks, and may wait for room. The address is written to shared memory at `answer`.
-template <int COLUMNS> DEVICE void tensor_memory_allocate(unsigned answer)
+// ---- Clusters ----
+
+// Unlike cluster_wait, this orders each thread's earlier signals and stores.
+DEVICE void cluster_sync()
 {
-    static_assert(COLUMNS >= 32 && COLUMNS <= 512 && (COLUMNS & (COLUMNS - 1)) == 0);
-    asm volatile("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%0], %1;\n"
-                 "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;" ::"r"(answer),
-                 "n"(COLUMNS)
+    asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+// Asks that a cluster which has yet to start never does. Every block of this one gets 16 bytes of
+// answer, counted towards its own barrier. Nobody may ask again after a refusal.
+DEVICE void cluster_try_cancel(unsigned answer, unsigned barrier)
+{
+    asm volatile("clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes"
+                 ".multicast::cluster::all.b128 [%0], [%1];" ::"r"(answer),
+                 "r"(barrier)
                  : "memory");
 }
 
-// By the same warp, and before the block ends.
+// -1 for a refusal.
+DEVICE int first_cancelled_block(unsigned answer)
+{
+    int block = -1;
+    asm volatile("{ .reg .b128 r; .reg .pred p; ld.shared.b128 r, [%1];\n"
+                 "clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 p, r;\n"
+                 "@p clusterlaunchcontrol.query_cancel.get_first_ctaid::x.b32.b128 %0, r; }"
+                 : "+r"(block)
+                 : "r"(answer)
+                 : "memory");
+    return block;
+}
+
+// ---- Tensor memory and tensor cores ----
+
+// A whole warp of each peer asks, and may wait for room. The address is written at `answer`.
+template <int COLUMNS> DEVICE void tensor_memory_allocate(unsigned answer)
+{
+    static_assert(COLUMNS >= 32 && COLUMNS <= 512 && (COLUMNS & (COLUMNS - 1)) == 0);
+    asm volatile("tcgen05.alloc.cta_group::%2.sync.aligned.shared::cta.b32 [%0], %1;\n"
+                 "tcgen05.relinquish_alloc_permit.cta_group::%2.sync.aligned;" ::"r"(answer),
+                 "n"(COLUMNS), "n"(PEERS)
+                 : "memory");
+}
+
+// By the same warps, before their blocks end, and once neither block has any more use for it.
 template <int COLUMNS> DEVICE void tensor_memory_free(unsigned address)
 {
-    asm volatile("tcgen05.dealloc.cta_group::1.sync.aligned.b32 %0, %1;" ::"r"(address),
-                 "n"(COLUMNS)
+    asm volatile("tcgen05.dealloc.cta_group::%2.sync.aligned.b32 %0, %1;" ::"r"(address),
+                 "n"(COLUMNS), "n"(PEERS)
                  : "memory");
 }
 
@@ -39,8 +73,8 @@ DEVICE void tensor_multiply(unsigned d, unsigned long long a, unsigned long long
                             unsigned instruction, int accumulate)
 {
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %4, 0;\n"
-                 "tcgen05.mma.cta_group::1.kind::f16 [%0], %1, %2, %3, p; }" ::"r"(d),
-                 "l"(a), "l"(b), "r"(instruction), "r"(accumulate)
+                 "tcgen05.mma.cta_group::%5.kind::f16 [%0], %1, %2, %3, p; }" ::"r"(d),
+                 "l"(a), "l"(b), "r"(instruction), "r"(accumulate), "n"(PEERS)
                  : "memory");
 }
 
@@ -48,8 +82,19 @@ DEVICE void tensor_multiply(unsigned d, unsigned long long a, unsigned long long
 DEVICE void tensor_commit(unsigned barrier)
 {
     asm volatile(
-        "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(barrier)
+        "tcgen05.commit.cta_group::%1.mbarrier::arrive::one.shared::cluster.b64 [%0];" ::"r"(
+            barrier),
+        "n"(PEERS)
         : "memory");
+}
+
+// The same, in each block whose bit is set in `ranks`.
+DEVICE void tensor_commit_in_blocks(unsigned barrier, unsigned short ranks)
+{
+    asm volatile("tcgen05.commit.cta_group::%2.mbarrier::arrive::one.shared::cluster"
+                 ".multicast::cluster.b64 [%0], %1;" ::"r"(barrier),
+                 "h"(ranks), "n"(PEERS)
+                 : "memory");
 }
 
 // Starts to read 16 lanes by 8 columns, which it deals to a warp's threads as wgmma does its

@@ -1,9 +1,24 @@
 // What the instructions of blackwell.cuh do, after the PTX manual, for the host to run.
 #include "templates/instructions/tma_emulation.cuh"
 
+DEVICE void cluster_sync()
+{
+    emulate(PTX_BARRIER_CLUSTER);
+}
+
+DEVICE void cluster_try_cancel(unsigned answer, unsigned barrier)
+{
+    emulate(PTX_TRY_CANCEL, answer, barrier);
+}
+
+DEVICE int first_cancelled_block(unsigned answer)
+{
+    return (int)emulate(PTX_QUERY_CANCEL, answer);
+}
+
 template <int COLUMNS> DEVICE void tensor_memory_allocate(unsigned answer)
 {
-    emulate(PTX_TCGEN05_ALLOC, answer, COLUMNS);
+    emulate(PTX_TCGEN05_ALLOC, answer, COLUMNS, PEERS);
 }
 
 template <int COLUMNS> DEVICE void tensor_memory_free(unsigned address)
@@ -30,6 +45,11 @@ DEVICE void tensor_multiply(unsigned d, unsigned long long a, unsigned long long
 DEVICE void tensor_commit(unsigned barrier)
 {
     emulate(PTX_TCGEN05_COMMIT, barrier);
+}
+
+DEVICE void tensor_commit_in_blocks(unsigned barrier, unsigned short ranks)
+{
+    emulate(PTX_TCGEN05_COMMIT, barrier, ranks);
 }
 
 DEVICE void tensor_memory_load(float *d, unsigned address)

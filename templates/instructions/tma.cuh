@@ -211,12 +211,12 @@ DEVICE void box_prefetch(const tensor_map &map, box at, unsigned long long polic
 
 #define BOX_LOAD "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
 
-// With several BLOCKS, each gets the box, and its own barrier gets the count of bytes.
+// With several BLOCKS, each gets the box, and its own barrier gets the count of bytes. `ranks` has
+// a bit for each.
 template <int BLOCKS>
 DEVICE void box_load(unsigned to, const tensor_map &map, box at, unsigned barrier,
-                     unsigned long long policy)
+                     unsigned long long policy, unsigned short ranks = (1 << BLOCKS) - 1)
 {
-    constexpr unsigned short ALL = (1 << BLOCKS) - 1;
     if constexpr (BLOCKS == 1)
         asm volatile(BOX_LOAD ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
                      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.item), "r"(barrier), "l"(policy)
@@ -224,7 +224,7 @@ DEVICE void box_load(unsigned to, const tensor_map &map, box at, unsigned barrie
     else
         asm volatile(BOX_LOAD ".multicast::cluster.L2::cache_hint"
                               " [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(to),
-                     "l"(&map), "r"(at.x), "r"(at.y), "r"(at.item), "r"(barrier), "h"(ALL),
+                     "l"(&map), "r"(at.x), "r"(at.y), "r"(at.item), "r"(barrier), "h"(ranks),
                      "l"(policy)
                      : "memory");
 }

@@ -145,10 +145,9 @@ DEVICE void box_prefetch(const tensor_map &, box, unsigned long long)
 
 template <int BLOCKS>
 DEVICE void box_load(unsigned to, const tensor_map &map, box at, unsigned barrier,
-                     unsigned long long)
+                     unsigned long long, unsigned short ranks = (1 << BLOCKS) - 1)
 {
-    emulate(PTX_BULK_TENSOR_LOAD, to, (word)&map, (word)&at, barrier,
-            BLOCKS > 1 ? (1 << BLOCKS) - 1 : 0);
+    emulate(PTX_BULK_TENSOR_LOAD, to, (word)&map, (word)&at, barrier, BLOCKS > 1 ? ranks : 0);
 }
 
 DEVICE void box_store(const tensor_map &map, box at, unsigned from)

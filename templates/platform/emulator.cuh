@@ -38,14 +38,16 @@ enum emulated_instruction {
     PTX_WGMMA,              // accumulators, A's descriptor, B's, scale-d, form, or A's 4 registers
     PTX_WGMMA_COMMIT,       //
     PTX_WGMMA_WAIT,         // groups left pending
-    PTX_TCGEN05_ALLOC,      // address, columns
+    PTX_TCGEN05_ALLOC,      // address, columns, the cta_group of this and all later instructions
     PTX_TCGEN05_DEALLOC,    // tensor address, columns
     PTX_TCGEN05_FENCE_BEFORE,
     PTX_TCGEN05_FENCE_AFTER,
     PTX_TCGEN05_MMA,    // tensor address, A's descriptor, B's, instruction descriptor, input-d
-    PTX_TCGEN05_COMMIT, // barrier
+    PTX_TCGEN05_COMMIT, // barrier, multicast mask or 0
     PTX_TCGEN05_LD,     // tensor address, pointer to 4 registers (the shape 16x256b)
     PTX_TCGEN05_WAIT_LD,
+    PTX_TRY_CANCEL,   // address, barrier, both in every block of the cluster
+    PTX_QUERY_CANCEL, // address; gives the first block that was cancelled, or -1
 };
 
 // A shared address is its block's rank in the cluster, over an offset. CUDA keeps the first bytes.

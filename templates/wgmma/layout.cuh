@@ -6,7 +6,10 @@
 constexpr int LINE_BYTES = 128, WARPGROUP = 128;
 constexpr bool CONVERTS = IS_INTEGER<A_TYPE>; // and then B is 16-bit
 constexpr bool HAS_GROUPS = RAGGED_M || RAGGED_N || RAGGED_K;
-constexpr int MULTICAST = CLUSTER_M * CLUSTER_N, CLUSTER = MULTICAST * CLUSTER_K;
+constexpr int CLUSTER = CLUSTER_M * CLUSTER_N * CLUSTER_K;
+// Blocks that need the same B multicast it, unless they are tcgen05's PEERS, which hold half each.
+constexpr int B_SHARERS = CLUSTER_M / PEERS, B_WIDTH = TILE_N / PEERS;
+constexpr int MULTICAST = B_SHARERS * CLUSTER_N;
 constexpr bool HAS_UNALIGNED = A_UNALIGNED || B_UNALIGNED, BY_TMA = !A_UNALIGNED || !B_UNALIGNED;
 
 // Consumers either share each tile's rows, or take whole tiles in turn. A consumer's rows come in
@@ -76,7 +79,8 @@ constexpr int STRIP_BYTES = 16 * LINE_BYTES;
 constexpr int FRAGMENT_BYTES = 16 * 8 * 4;
 
 // Named barriers; 0 is the whole block's.
-constexpr int CONSUMER_BARRIER = 1, TURN_BARRIER = 4, WIPE_BARRIER = 6, HANDOVER_BARRIER = 8;
+constexpr int CONSUMER_BARRIER = 1, TURN_BARRIER = 4, WIPE_BARRIER = 6, HANDOVER_BARRIER = 8,
+              PATIENCE_BARRIER = 15;
 
 // D has a map for whole strips, and one for a narrower last. The host passes only those in use.
 constexpr int WIDE_STRIP = LINE_BYTES / BYTES<D_TYPE>, NARROW_STRIP = TILE_N % WIDE_STRIP;
@@ -161,7 +165,8 @@ struct task_list {
         // An empty part of K takes one step beyond the end, where loads give zeros.
         const unsigned k =
             end > begin ? t.k_begin + begin * TILE_K : divide_up(all_k, TILE_K) * TILE_K;
-        unsigned column = t.column + rank % CLUSTER_N * TILE_N, column_end = t.column_end;
+        unsigned column = t.column + rank / CLUSTER_M % CLUSTER_N * TILE_N,
+                 column_end = t.column_end;
         if constexpr (FITS_GROUPS)
             share_out(tiles, column, column_end);
         return {(int)t.item,    (int)t.output,   (int)(t.row + rank % CLUSTER_M * TILE_M),

@@ -3,6 +3,7 @@
 #include "templates/wgmma/unaligned.cuh"
 
 // Loads an aligned operand. SHARERS blocks need the same tile, so each fetches a part for all.
+// Their ranks are PEERS apart.
 //
 // Lines outside the operand are left unloaded, which spoils only accumulators that are never
 // stored. TMA would fill them with zeros, but L2 serves no more than about seven such lines a
@@ -25,7 +26,7 @@ struct tma_loader {
     MEMBER tma_loader(const tensor_map *maps, const operand &from, const task_list &tasks,
                       const task &t, int first, int extent, bool first_in_item,
                       unsigned readers_in_item)
-        : item(from.batch_stride ? t.item : 0), first(first), part(tasks.rank % SHARERS),
+        : item(from.batch_stride ? t.item : 0), first(first), part(tasks.rank / PEERS % SHARERS),
           width(first >= extent                  ? 0
                 : ENDS_SHORT || FITS || !K_MAJOR ? lesser(extent - first, WIDTH)
                                                  : WIDTH),
@@ -79,8 +80,9 @@ struct tma_loader {
 
     MEMBER void load(unsigned to, int k, unsigned barrier) const
     {
+        const unsigned ranks = PEERS > 1 ? 0b101 << rank_in_cluster() % 2 : (1 << SHARERS) - 1;
         each_box(k, [&](int offset, box at) {
-            box_load<SHARERS>(to + offset, map, at, barrier, cache_policy(is_alone));
+            box_load<SHARERS>(to + offset, map, at, barrier, cache_policy(is_alone), ranks);
         });
     }
 };
@@ -101,11 +103,11 @@ struct producer {
     const task t;
     const bool leads;
     const tma_loader<A_TYPE, A_ROW_MAJOR, TILE_M, CLUSTER_N, A_ENDS_SHORT> tma_a;
-    const tma_loader<B_TYPE, !B_ROW_MAJOR, TILE_N, CLUSTER_M, B_ENDS_SHORT, B_BOX_LINES,
-                     HALVES_APART>
+    const tma_loader<B_TYPE, !B_ROW_MAJOR, B_WIDTH, B_SHARERS, B_ENDS_SHORT, B_BOX_LINES,
+                     PEERS == 1 ? HALVES_APART : 0>
         tma_b;
     const unaligned_loader<A_ROW_MAJOR, A_LINES, CLUSTER_N, 0, 0, A_HEADS> unaligned_a;
-    const unaligned_loader<!B_ROW_MAJOR, B_LINES, CLUSTER_M, A_UNALIGNED * A_LINES / CLUSTER_N / 32,
+    const unaligned_loader<!B_ROW_MAJOR, B_LINES, B_SHARERS, A_UNALIGNED * A_LINES / CLUSTER_N / 32,
                            A_BYTES, B_HEADS>
         unaligned_b;
 
@@ -113,11 +115,16 @@ struct producer {
                     unsigned number, bool leads)
         : t(tasks[number]), leads(leads), tma_a(maps.at + A_MAP, args.a, tasks, t, t.row, t.row_end,
                                                 t.column < TILE_N * CLUSTER_N, tasks.tiles.across),
-          tma_b(maps.at + (B_UNALIGNED ? 0 : B_MAP), args.b, tasks, t, t.column, t.column_end,
-                t.row < TILE_M * CLUSTER_M, tasks.tiles.down),
+          tma_b(maps.at + (B_UNALIGNED ? 0 : B_MAP), args.b, tasks, t, first_of_b(tasks),
+                t.column_end, t.row < TILE_M * CLUSTER_M, tasks.tiles.down),
           unaligned_a(args.a, t.item, t.row, t.row_end, (int)args.k, tasks.rank),
-          unaligned_b(args.b, t.item, t.column, t.column_end, (int)args.k, tasks.rank)
+          unaligned_b(args.b, t.item, first_of_b(tasks), t.column_end, (int)args.k, tasks.rank)
     {
+    }
+
+    MEMBER int first_of_b(const task_list &tasks) const
+    {
+        return PEERS > 1 ? source_line<HALVES_APART>(t.column, tasks.rank % 2 * B_WIDTH) : t.column;
     }
 
     MEMBER bool drives_tma() const

@@ -10,6 +10,12 @@ static inline bool wgmma_converts(const struct problem *p)
     return dtype_is_integer(p->a.dtype);
 }
 
+/* How many blocks one instruction multiplies for. In tcgen05, two along M are a CTA pair. */
+static inline int wgmma_peers(const struct tiling *t)
+{
+    return t->accumulator_buffers ? t->cluster_m : 1;
+}
+
 /* ---- In wgmma_layout.c ---- */
 
 /* A stage is made of lines this long: tile_m of them for A, then B's. Weights' may be shorter. */
@@ -18,8 +24,8 @@ enum { WGMMA_LINE_BYTES = 128 };
 int wgmma_consumers(const struct tiling *tiling);
 int wgmma_b_lines(const struct problem *problem, const struct tiling *tiling);
 
-/* A tile multiplies whole grains of columns, and loads B in whole boxes of lines. Both are tile_n,
- * unless tiles are fitted to groups. */
+/* A tile multiplies whole grains of columns, and a block loads B in whole boxes of lines. There is
+ * one of each, unless tiles are fitted to groups. */
 int wgmma_grain(const struct problem *problem, const struct tiling *tiling);
 int wgmma_b_box_lines(const struct problem *problem, const struct tiling *tiling);
 

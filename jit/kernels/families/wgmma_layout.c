@@ -9,6 +9,7 @@ enum {
     VECTOR_BYTES = 256 * 4,
     BARRIER_PAIR_BYTES = 16,
     STEP_SCALES_HELD = 96 * 3, /* of a step in a long span: three for each of 96 threads */
+    ANSWERS = 4, /* to stealing: enough for a producer to run ahead through short tiles */
     STRIP_REGISTERS = 16,
     ROOM_FOR_ACCUMULATORS = 176, /* registers, with held strips */
 };
@@ -25,7 +26,8 @@ int wgmma_strip_columns(const struct problem *p)
 
 int wgmma_b_lines(const struct problem *p, const struct tiling *t)
 {
-    return problem_b_is_k_major(p) ? t->tile_n : (int)round_up(t->tile_n, 64);
+    const int own = t->tile_n / wgmma_peers(t);
+    return problem_b_is_k_major(p) ? own : (int)round_up(own, 64);
 }
 
 /* Each width has its own code for a step. Steps that promote or convert are long, so they have
@@ -48,13 +50,13 @@ int wgmma_grain(const struct problem *p, const struct tiling *t)
 int wgmma_b_box_lines(const struct problem *p, const struct tiling *t)
 {
     const int grain = wgmma_grain(p, t), grains = t->tile_n / grain;
-    return grains > 4 && grains % 2 == 0 ? 2 * grain : grain;
+    return grains > 4 && grains % 2 == 0 ? 2 * grain : grain / wgmma_peers(t);
 }
 
 int wgmma_unaligned_lines(const struct problem *p, const struct tiling *t)
 {
     return (p->a.unaligned ? t->tile_m / t->cluster_n : 0) +
-           (p->b.unaligned ? wgmma_b_lines(p, t) / t->cluster_m : 0);
+           (p->b.unaligned ? wgmma_b_lines(p, t) * wgmma_peers(t) / t->cluster_m : 0);
 }
 
 /* Blocks of lines are powers of two. Tiles start at multiples of their size, unless groups do not.
@@ -119,6 +121,7 @@ int wgmma_lay_out(const struct problem *p, const struct tiling *t, int strips,
     const int fragments = tell(&l, "FRAGMENTS", t->tile_m / 16 * (t->tile_n / 8));
     const int own = t->cluster_k > 1 ? (int)divide_up(fragments, t->cluster_k) : 0;
     const int slots = tell(&l, "SLOTS", t->stages + scales.span - 1);
+    const int answers = t->accumulator_buffers && t->cluster_m * t->cluster_n > 2 ? ANSWERS : 0;
 
     l.end = t->stages * tell(&l, "STAGE_BYTES", a_bytes + b_bytes);
     place(&l, "STRIPS", writers * 4 * tell(&l, "STRIPS_PER_WARP", strips) * STRIP_BYTES);
@@ -129,9 +132,11 @@ int wgmma_lay_out(const struct problem *p, const struct tiling *t, int strips,
     place(&l, "SCALES", slots * tell(&l, "STEP_SCALES", scales.count) * 4);
     place(&l, "VECTORS_AT", writers * vectors * VECTOR_BYTES);
     place(&l, "BARRIERS", (t->stages + 1) * BARRIER_PAIR_BYTES);
+    place(&l, "ANSWERS", tell(&l, "ANSWER_COUNT", answers) * WIDE_BYTES);
+    place(&l, "ANSWER_BARRIERS", answers * BARRIER_PAIR_BYTES);
     place(&l, "BUFFER_BARRIERS", t->accumulator_buffers * BARRIER_PAIR_BYTES);
-    place(&l, "ALLOCATION", t->accumulator_buffers ? 12 : 0);
-    place(&l, "GIVEN_UP", t->accumulator_buffers ? 4 : 0);
+    place(&l, "ALLOCATION", t->accumulator_buffers ? 8 : 0);
+    place(&l, "GIVEN_UP", t->accumulator_buffers ? 8 : 0);
     return tell(&l, "SHARED_BYTES", l.end);
 }
 

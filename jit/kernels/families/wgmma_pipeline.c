@@ -5,11 +5,19 @@
 #include "jit/base/util.h"
 #include "jit/problem/groups.h"
 
+/* What one block holds of A or B. */
+static struct factor block_factor(const struct problem *p, const struct tiling *t, bool is_a)
+{
+    struct factor f = factor_of(p, t, is_a);
+    f.tile /= is_a ? 1 : wgmma_peers(t);
+    return f;
+}
+
 /* Might the last tile of A (or B) be short of lines that TMA would fetch? A group's
  * last tile reads on into the next group instead. */
 static bool may_end_short(const struct problem *p, const struct tiling *t, bool is_a)
 {
-    const struct factor f = factor_of(p, t, is_a);
+    const struct factor f = block_factor(p, t, is_a);
     return f.k_major && !f.matrix->unaligned && !spans_ragged(is_a ? SPANS_M : SPANS_N, p) &&
            (problem_varies(p, f.across) || f.width % f.tile != 0);
 }
@@ -54,7 +62,7 @@ static void map_factor(struct plan_builder *b, const struct multiply *multiply,
 {
     const struct problem *p = &multiply->problem;
     const struct bindings *args = &step->arguments;
-    const struct factor f = factor_of(p, t, is_a);
+    const struct factor f = block_factor(p, t, is_a);
     const term_id width = is_a ? args->m : args->n;
     struct map_binding *map = &step->maps[step->map_count++];
     const int bits = dtype_bits(f.matrix->dtype);
@@ -66,7 +74,7 @@ static void map_factor(struct plan_builder *b, const struct multiply *multiply,
         map->element = MAP_TF32;
     map->fetches_pairs = f.k_major && streams_long_rows(multiply);
     const bool takes_two_boxes = f.k_major && t->cluster_m == 1 && wgmma_loads_halves_apart(p, t);
-    const int sharers = is_a ? t->cluster_n : takes_two_boxes ? 2 : t->cluster_m;
+    const int sharers = is_a ? t->cluster_n : takes_two_boxes ? 2 : t->cluster_m / wgmma_peers(t);
     map->box[0] =
         term_constant(b, min64((int64_t)t->tile_k * bits, 8L * WGMMA_LINE_BYTES) / max64(bits, 8));
     const int fitted = is_a ? f.tile : wgmma_b_box_lines(p, t);
@@ -120,6 +128,7 @@ static void write_constants(const struct multiply *multiply, const struct tiling
     source_constant(source, "CONSUMERS", wgmma_consumers(t));
     source_constant(source, "WARPGROUPS_K", t->warps_k);
     source_constant(source, "PING_PONG", t->ping_pong);
+    source_constant(source, "PEERS", wgmma_peers(t));
     source_constant(source, "CLUSTER_M", t->cluster_m);
     source_constant(source, "CLUSTER_N", t->cluster_n);
     source_constant(source, "CLUSTER_K", t->cluster_k);

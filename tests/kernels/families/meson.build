@@ -47,8 +47,10 @@ counted_sweeps = {
   'skinny': ['skinny', '', '', 16],
   'skinny-indirect': ['skinny', 'scalars|pointers', '', 4],
   'skinny-staged': ['skinny', 'unaligned-d', 'warps.x1$', 2],
-  'tcgen05-dense': ['tcgen05', '', '', 14],
+  'tcgen05-dense': ['tcgen05', '', 'stages[0-9]+( [^c].*)?$', 8],
   'tcgen05-grouped': ['tcgen05', 'grouped', '', 8],
+  'tcgen05-peers': ['tcgen05', '', 'cluster2x1x1( swap)?$', 4],
+  'tcgen05-stealing': ['tcgen05', '', 'x(64|128) .*cluster2x2x1( swap)?$', 3],
 }
 foreach name, choice : counted_sweeps
   count = is_sanitized ? (choice[3] + 11) / 12 : choice[3]

@@ -1,5 +1,6 @@
 /* A mistake in tcgen05 must cost the tuner a moment, and not hang the card. These run on the host,
  * whose compiler a script can stand in for. */
+#include "jit/kernels/listing.h"
 #include "jit/tune/tuner.h"
 #include "tests/harness/force.h"
 #include "tests/harness/picks.h"
@@ -56,12 +57,57 @@ TEST(so_does_one_that_would_hang_only_after_writing_all_of_d)
     assert_gave_up();
 }
 
+/* The first candidate with `words` in its name, as it is first checked. It must end by itself, in
+ * any order of its warps, and leave a wrong result. */
+static void assert_gives_up(const char *class, const char *words, const char *edit)
+{
+    const struct path compiler = editing_compiler(edit);
+    jit_gemm_options options = rig_options();
+    options.backend = "host";
+    options.compiler = compiler.text;
+    jit_gemm_context *context = context_with(&options);
+    struct entered entered = enter_device(context);
+
+    const jit_gemm_args shape = class_shape(class_named(class), (struct sizes){264, 520, 136}, 0);
+    const struct problem problem = shape_problem(&shape);
+    struct candidates list;
+    assert_ok(candidates_list(&problem, &entered.device->info, family_bit(&tcgen05_family), &list));
+    int i = 0;
+    while (!strstr(candidate_name(&list.items[i]).text, words))
+        assert_true(++i < list.count);
+    list.items[i].tiling.gives_up = true;
+    const struct program program = force_build(context, entered.device, &problem, &list.items[i]);
+    free(list.items);
+
+    struct product *product = product_create_in(context, &shape, &small_integers, 1);
+    for (int order = 0; order < 4; order++) {
+        assert_int_equal(force_run(entered.device, &program, product), WRONG);
+        if (strstr(product->complaint, "of block"))
+            fail_test("%s, with %s: %s", words, edit, product->complaint);
+    }
+    product_destroy(product);
+    device_leave(entered.device, &entered.scope);
+    jit_gemm_context_destroy(context);
+}
+
+TEST(clusters_give_up_too)
+{
+    assert_gives_up("bf16-nt", "cluster2x1x1", "s/tell_leader(at.full());//");
+    assert_gives_up("bias-relu", "cluster2x2x1",
+                    "s/(next.full(), ANSWER_BYTES)/(next.full(), 32)/");
+    /* One warp of writers alone is late, and the others must not wait for it at the next tile. */
+    assert_gives_up(
+        "bias-relu", "cluster2x2x1",
+        "s/for_cluster(next.full(),/for_cluster(next.full() + 8 * (threadIdx.x < 32),/");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sound_kernel_passes_both_checks),
         cmocka_unit_test(a_kernel_that_would_hang_gives_way_to_mma),
         cmocka_unit_test(so_does_one_that_would_hang_only_after_writing_all_of_d),
+        cmocka_unit_test(clusters_give_up_too),
     };
     return RUN_TESTS(tests);
 }

@@ -6,7 +6,7 @@
 #include "tests/harness/picks.h"
 #include "tests/harness/rig.h"
 
-static void assert_source_has(const char *class, int tile_n, const char *text)
+static void assert_source_has(const char *class, int tile_n, int peers, const char *text)
 {
     struct device_info device;
     assert_ok(target_device("sm_100a", &device));
@@ -16,6 +16,8 @@ static void assert_source_has(const char *class, int tile_n, const char *text)
     struct candidate candidate = {&tcgen05_family, list.items[0].tiling, .splits = 1};
     free(list.items);
     candidate.tiling.tile_n = tile_n;
+    candidate.tiling.cluster_m = peers;
+    candidate.tiling.cluster_n = 1;
     struct plan plan;
     struct source sources[PLAN_MAX_STEPS];
     assert_ok(candidate_compose(&candidate, &problem, &device, &plan, sources));
@@ -29,30 +31,30 @@ TEST(instruction_descriptors)
 {
     static const struct {
         const char *class;
-        int tile_n;
+        int tile_n, peers;
         uint32_t wanted;
     } cases[] = {
-        {"bf16-nt", 128, 0x08200490},
-        {"bf16-nn", 256, 0x08410490},
-        {"f16-tt", 16, 0x08048010},
-        {"f16-tn", 192, 0x08318010},
+        {"bf16-nt", 128, 1, 0x08200490}, {"bf16-nn", 256, 1, 0x08410490},
+        {"f16-tt", 16, 1, 0x08048010},   {"f16-tn", 192, 1, 0x08318010},
+        {"bf16-nt", 256, 2, 0x10400490},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         char wanted[64];
         snprintf(wanted, sizeof wanted, " INSTRUCTION = %#x;", cases[i].wanted);
-        assert_source_has(cases[i].class, cases[i].tile_n, wanted);
+        assert_source_has(cases[i].class, cases[i].tile_n, cases[i].peers, wanted);
     }
 }
 
 /* Swizzle 2 at 61, version 1 at 46, 1024 / 16 at 32, and at 16 either 1 or 8192 / 16. */
 TEST(shared_memory_descriptors)
 {
-    assert_source_has("bf16-nn", 128, " A_FORM = 0x4000404000010000, B_FORM = 0x4000404002000000;");
+    assert_source_has("bf16-nn", 128, 1,
+                      " A_FORM = 0x4000404000010000, B_FORM = 0x4000404002000000;");
 }
 
 /* As nvdisasm shows them: an instruction is 16 aligned bytes, and starts with its opcode and a
  * predicate. */
-enum { UTCHMMA = 0x5ea, UTCBAR = 0x3e9, LDTM = 0x9ee };
+enum { UTCHMMA = 0x5ea, UTCBAR = 0x3e9, LDTM = 0x9ee, UGETNEXTWORKID = 0x3ca };
 
 static int count_instructions(const struct binary *binary, unsigned opcode)
 {
@@ -75,6 +77,8 @@ static void assert_sound(const struct pick *pick, const struct build *build, int
     assert_true(count_instructions(binary, UTCHMMA) >= 4);
     assert_true(count_instructions(binary, UTCBAR) >= 2);
     assert_true(count_instructions(binary, LDTM) >= pick->candidate.tiling.tile_n / 8);
+    assert_int_equal(count_instructions(binary, UGETNEXTWORKID) > 0,
+                     pick->candidate.tiling.cluster_n > 1);
 }
 
 static void check_sample(const char *target, int count)

@@ -11,11 +11,6 @@ static void note_signal(const struct thread *thread)
 
 /* ---- Barriers for whole warps ---- */
 
-static bool is_parked_at(const struct warp *warp, enum emulated_instruction instruction)
-{
-    return warp->is_parked && leader_of(warp)->fiber.instruction == instruction;
-}
-
 static void open_if_complete(struct block *block, unsigned name)
 {
     const uint32_t arrived = block->named_barriers[name].warps;
@@ -48,26 +43,33 @@ void bar_arrive(struct thread *leader)
     open_if_complete(block, name);
 }
 
-void bar_sync(struct thread *leader)
+static void park(struct warp *warp)
 {
     for (int lane = 0; lane < LANES; lane++)
-        leader->warp->threads[lane].needs_fence_after = true;
-    leader->warp->is_parked = true;
+        warp->threads[lane].needs_fence_after = true;
+    warp->is_parked = true;
+}
+
+void bar_sync(struct thread *leader)
+{
+    park(leader->warp);
     bar_arrive(leader);
 }
 
-static void open_cluster_if_complete(const struct cluster *cluster)
+static void open_cluster_if_complete(struct cluster *cluster)
 {
     for (int i = 0; i < cluster->warp_count; i++)
         if (cluster->warps[i].alive && !is_parked_at(&cluster->warps[i], PTX_BARRIER_CLUSTER))
             return;
+    cluster->has_met = true;
     for (int i = 0; i < cluster->warp_count; i++)
         warp_unpark(&cluster->warps[i]);
 }
 
 void barrier_cluster(struct thread *leader)
 {
-    leader->warp->is_parked = true;
+    note_signal(leader);
+    park(leader->warp);
     open_cluster_if_complete(leader->block->cluster);
 }
 

@@ -34,6 +34,7 @@ struct work {
     struct thread *issuer;
     struct block *block; /* whose memory it is for */
     unsigned group, address, barrier, bytes;
+    unsigned ranks;  /* of the blocks that a commit signals */
     uint64_t digest; /* of the shared memory that it reads, as that was when it was issued */
     union {
         char piece[PIECE];
@@ -112,12 +113,18 @@ struct block {
     struct {
         float *cells; /* NULL unless it is allocated */
         unsigned first, columns;
-        bool was_allocated;
-        struct queue pipeline;
+        unsigned peers;        /* its cta_group; 0 until it has allocated */
+        struct queue pipeline; /* what it has issued */
     } tensor_memory;
 };
 
+/* A launch's clusters take turns, and those from `next` up to `end` have yet to start. */
+struct backlog {
+    int64_t next, end, count;
+};
+
 struct cluster {
+    struct backlog *backlog;
     const struct launch *launch;
     const struct emulation *emulation;
     int warps_a_block, warp_count;
@@ -128,6 +135,8 @@ struct cluster {
     struct allocation *allocations;
     uint64_t seed;
     bool has_started;
+    bool has_met;     /* at a barrier.cluster */
+    bool was_refused; /* by clusterlaunchcontrol, and has seen that */
     jit_gemm_status status;
     jmp_buf abandon;
 };
@@ -146,6 +155,11 @@ static inline void *pointer_operand(const struct thread *thread, int index)
 static inline struct thread *leader_of(const struct warp *warp)
 {
     return &warp->threads[__builtin_ctz(warp->alive)];
+}
+
+static inline bool is_parked_at(const struct warp *warp, enum emulated_instruction instruction)
+{
+    return warp->is_parked && leader_of(warp)->fiber.instruction == instruction;
 }
 
 /* One, two or three bits from bit 7 of the address flip those from bit 4. */
@@ -172,6 +186,13 @@ const char *instruction_name(const struct thread *thread);
 uint32_t cluster_random(struct cluster *cluster);
 void *cluster_allocate(struct cluster *cluster, size_t bytes); /* poisoned, and kept to its end */
 void warp_unpark(struct warp *warp);
+
+/* ---- In backlog.c ---- */
+
+/* Returns the number of the cluster that is to run next, or -1. */
+int64_t backlog_take(struct backlog *backlog);
+
+instruction_function try_cancel, query_cancel;
 
 /* ---- In faults.c. Each ends the launch. ---- */
 

@@ -70,7 +70,7 @@ static const struct instruction {
     [PTX_WGMMA] = {"wgmma.mma_async", wgmma, WHOLE_WARP, 0x1e},
     [PTX_WGMMA_COMMIT] = {"wgmma.commit_group", wgmma_commit, WHOLE_WARP, 0},
     [PTX_WGMMA_WAIT] = {"wgmma.wait_group", wgmma_wait, WHOLE_WARP, 0x1},
-    [PTX_TCGEN05_ALLOC] = {"tcgen05.alloc", tcgen05_alloc, WHOLE_WARP, 0x3},
+    [PTX_TCGEN05_ALLOC] = {"tcgen05.alloc", tcgen05_alloc, WHOLE_WARP, 0x7},
     [PTX_TCGEN05_DEALLOC] = {"tcgen05.dealloc", tcgen05_dealloc, WHOLE_WARP, 0x3},
     [PTX_TCGEN05_FENCE_BEFORE] = {"tcgen05.fence", tcgen05_fence_before, THREAD, 0},
     [PTX_TCGEN05_FENCE_AFTER] = {"tcgen05.fence", tcgen05_fence_after, THREAD, 0},
@@ -78,6 +78,8 @@ static const struct instruction {
     [PTX_TCGEN05_COMMIT] = {"tcgen05.commit", tcgen05_commit, THREAD, 0},
     [PTX_TCGEN05_LD] = {"tcgen05.ld", tcgen05_ld, WHOLE_WARP, 0x1},
     [PTX_TCGEN05_WAIT_LD] = {"tcgen05.wait::ld", tcgen05_wait_ld, WHOLE_WARP, 0},
+    [PTX_TRY_CANCEL] = {"clusterlaunchcontrol.try_cancel", try_cancel, THREAD, 0},
+    [PTX_QUERY_CANCEL] = {"clusterlaunchcontrol.query_cancel", query_cancel, THREAD, 0},
 };
 
 const char *instruction_name(const struct thread *thread)
@@ -365,12 +367,12 @@ jit_gemm_status emulator_launch(const struct emulation *emulation, const struct 
     for (int i = 0; i < launch->map_count; i++)
         maps[i].map = &launch->maps[i];
 
-    /* A GPU keeps to no order. Even clusters go first here, so that relying on one shows. */
-    const int64_t clusters = launch->blocks / launch->cluster, evens = divide_up(clusters, 2);
+    const int64_t clusters = launch->blocks / launch->cluster;
+    struct backlog backlog = {.end = clusters, .count = clusters};
     uint64_t seed = emulation->seed * 0x9e3779b97f4a7c15;
-    for (int64_t i = 0; i < clusters; i++) {
-        const int64_t number = i < evens ? 2 * i : 2 * (i - evens) + 1;
-        struct cluster cluster = {.launch = launch,
+    for (int64_t number; (number = backlog_take(&backlog)) >= 0;) {
+        struct cluster cluster = {.backlog = &backlog,
+                                  .launch = launch,
                                   .emulation = emulation,
                                   .warps_a_block = launch->threads / LANES,
                                   .warp_count = launch->threads / LANES * launch->cluster,

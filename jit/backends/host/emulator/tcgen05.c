@@ -1,8 +1,9 @@
-/* Blackwell's tensor cores and tensor memory, for cta_group::1, kind::f16 and M of 128. Row r of
- * the accumulators is then lane r of tensor memory. */
+/* Blackwell's tensor cores and tensor memory, for kind::f16 and 128 rows in each block. Row r of a
+ * block's accumulators is then lane r of its tensor memory. With cta_group::2, each block of a CTA
+ * pair has its own rows of A, and half of B's columns: the even block the first half. */
 #include "jit/backends/host/emulator/cluster.h"
 
-enum { TENSOR_LANES = 128, TENSOR_COLUMNS = 512, DEPTH = 16 };
+enum { TENSOR_LANES = 128, TENSOR_COLUMNS = 512, DEPTH = 16, MAX_PEERS = 2 };
 
 /* ---- Order among threads ---- */
 
@@ -27,10 +28,22 @@ static void check_fenced(const struct thread *thread)
 
 /* ---- Tensor memory ---- */
 
-/* An address is a lane over a column, in 16 bits each. */
-static float *cells_at(const struct thread *by, unsigned address, unsigned columns)
+static unsigned peers_of(const struct thread *thread)
 {
-    const struct block *block = by->block;
+    return thread->block->tensor_memory.peers;
+}
+
+/* Block number `which` of those that the thread's instructions are for. */
+static struct block *peer_of(const struct thread *thread, unsigned which)
+{
+    const unsigned rank = thread->fiber.rank;
+    return &thread->block->cluster->blocks[peers_of(thread) > 1 ? (rank & ~1U) + which : rank];
+}
+
+/* An address is a lane over a column, in 16 bits each. */
+static float *cells_at(const struct thread *by, const struct block *block, unsigned address,
+                       unsigned columns)
+{
     const unsigned lane = address >> 16, column = address & 0xffff;
     if (!block->tensor_memory.cells || lane >= TENSOR_LANES ||
         column < block->tensor_memory.first ||
@@ -42,45 +55,73 @@ static float *cells_at(const struct thread *by, unsigned address, unsigned colum
 
 static void check_no_product_in(const struct thread *by, unsigned address, unsigned columns)
 {
-    const struct queue *pipeline = &by->block->tensor_memory.pipeline;
     const unsigned column = address & 0xffff;
-    for (int i = 0; i < pipeline->count; i++) {
-        const struct work *work = &pipeline->items[i];
-        if (column < work->address + work->product.b.rows && work->address < column + columns)
-            fault(by, "comes to %s while a tcgen05.mma into its columns is in flight",
-                  instruction_name(by));
+    for (unsigned peer = 0; peer < peers_of(by); peer++) {
+        const struct queue *pipeline = &peer_of(by, peer)->tensor_memory.pipeline;
+        for (int i = 0; i < pipeline->count; i++) {
+            const struct work *work = &pipeline->items[i];
+            const unsigned end = work->address + work->product.b.rows * peers_of(by);
+            if (column < end && work->address < column + columns)
+                fault(by, "comes to %s while a tcgen05.mma into its columns is in flight",
+                      instruction_name(by));
+        }
     }
+}
+
+/* The first of a pair's two warps to come waits for the other. Returns whether this one is first.
+ */
+static bool meet_peer(struct thread *leader)
+{
+    if (peers_of(leader) == 1)
+        return true;
+    struct warp *other =
+        &peer_of(leader, !(leader->fiber.rank & 1))->warps[leader->fiber.number / LANES];
+    if (!is_parked_at(other, leader->fiber.instruction))
+        return leader->warp->is_parked = true;
+    for (int i = 0; i < 2; i++)
+        if (address_in(leader->block, (unsigned)operand(leader_of(other), i)) !=
+            address_in(leader->block, (unsigned)operand(leader, i)))
+            fault(leader, "gives %s other operands than its peer", instruction_name(leader));
+    warp_unpark(other);
+    return false;
 }
 
 /* The wrapper gives up the block's right to allocate again. Other blocks may hold any columns. */
 void tcgen05_alloc(struct thread *leader)
 {
     struct block *block = leader->block;
-    const unsigned columns = (unsigned)operand(leader, 1);
-    if (columns < 32 || columns > TENSOR_COLUMNS || columns & (columns - 1) ||
-        block->tensor_memory.was_allocated)
+    struct cluster *cluster = block->cluster;
+    const unsigned columns = (unsigned)operand(leader, 1), peers = (unsigned)operand(leader, 2);
+    if (columns < 32 || columns > TENSOR_COLUMNS || columns & (columns - 1) || peers_of(leader))
         fault(leader, "cannot allocate %u columns of tensor memory", columns);
-    block->tensor_memory.cells =
-        cluster_allocate(block->cluster, sizeof(float[TENSOR_LANES][TENSOR_COLUMNS]));
-    block->tensor_memory.was_allocated = true;
+    if (peers != 1 && (peers != MAX_PEERS || cluster->launch->cluster % 2 || !cluster->has_met))
+        fault(leader, "allocates with cta_group::%u, but cannot know that it has a peer", peers);
+    block->tensor_memory.peers = peers;
     block->tensor_memory.columns = columns;
+    block->tensor_memory.cells =
+        cluster_allocate(cluster, sizeof(float[TENSOR_LANES][TENSOR_COLUMNS]));
     block->tensor_memory.first =
-        cluster_random(block->cluster) % TENSOR_COLUMNS / columns * columns;
+        meet_peer(leader) ? cluster_random(cluster) % TENSOR_COLUMNS / columns * columns
+                          : peer_of(leader, !(leader->fiber.rank & 1))->tensor_memory.first;
     memcpy(block->shared + offset_at(leader, (unsigned)operand(leader, 0), 4, 4),
            &block->tensor_memory.first, 4);
 }
 
+/* The manual forbids the peer any access meanwhile, so the first to come frees both. */
 void tcgen05_dealloc(struct thread *leader)
 {
-    struct block *block = leader->block;
+    const struct block *block = leader->block;
     const unsigned address = (unsigned)operand(leader, 0), columns = (unsigned)operand(leader, 1);
     check_fenced(leader);
     check_no_product_in(leader, address, columns);
+    if (peers_of(leader) > 0 && !meet_peer(leader))
+        return;
     if (!block->tensor_memory.cells || address != block->tensor_memory.first ||
         columns != block->tensor_memory.columns)
         fault(leader, "frees %u columns at %#x of tensor memory, which is no allocation", columns,
               address);
-    block->tensor_memory.cells = NULL;
+    for (unsigned peer = 0; peer < peers_of(leader); peer++)
+        peer_of(leader, peer)->tensor_memory.cells = NULL;
 }
 
 /* Of 16 lanes by 8 columns, thread 4 g + t gets columns 2 t and 2 t + 1 of lanes g and g + 8. */
@@ -88,7 +129,7 @@ static void land_load(const struct work *work)
 {
     const unsigned thread = work->issuer->fiber.number % LANES;
     check_no_product_in(work->issuer, work->address, 8);
-    const float *cells = cells_at(work->issuer, work->address, 8);
+    const float *cells = cells_at(work->issuer, work->block, work->address, 8);
     for (unsigned r = 0; r < 4; r++)
         work->registers[r] =
             cells[(thread / 4 + r / 2 * 8) * TENSOR_COLUMNS + thread % 4 * 2 + r % 2];
@@ -135,15 +176,35 @@ static void add_to_pipeline(struct work work)
     queue_add(&work.block->cluster->loose, work);
 }
 
+/* The descriptors name the same places in each peer. Returns the digest of them all. */
+static uint64_t peers_read(const struct work *work, float (*a)[DEPTH * TENSOR_LANES],
+                           float (*b)[DEPTH * MAX_ROWS])
+{
+    uint64_t digest = 0;
+    for (unsigned peer = 0; peer < peers_of(work->issuer); peer++) {
+        const struct block *block = peer_of(work->issuer, peer);
+        struct work there = *work;
+        there.product.a.start = address_in(block, work->product.a.start);
+        there.product.b.start = address_in(block, work->product.b.start);
+        digest = 5 * digest + factors_read(&there, a ? a[peer] : NULL, b ? b[peer] : NULL);
+    }
+    return digest;
+}
+
 static void land_product(const struct work *work)
 {
-    const unsigned columns = work->product.b.rows;
-    float *sums = cells_at(work->issuer, work->address, columns);
-    float a[DEPTH * TENSOR_LANES], b[DEPTH * MAX_ROWS];
-    check_digest(work, factors_read(work, a, b));
-    for (unsigned lane = 0; !work->product.adds && lane < TENSOR_LANES; lane++)
-        memset(sums + lane * TENSOR_COLUMNS, 0, columns * sizeof *sums);
-    matrices_multiply(sums, TENSOR_COLUMNS, a, TENSOR_LANES, b, columns, DEPTH);
+    const unsigned peers = peers_of(work->issuer), each = work->product.b.rows;
+    float a[MAX_PEERS][DEPTH * TENSOR_LANES], b[MAX_PEERS][DEPTH * MAX_ROWS];
+    check_digest(work, peers_read(work, a, b));
+    for (unsigned down = 0; down < peers; down++) {
+        float *sums =
+            cells_at(work->issuer, peer_of(work->issuer, down), work->address, peers * each);
+        for (unsigned lane = 0; !work->product.adds && lane < TENSOR_LANES; lane++)
+            memset(sums + lane * TENSOR_COLUMNS, 0, sizeof *sums * peers * each);
+        for (unsigned across = 0; across < peers; across++)
+            matrices_multiply(sums + across * each, TENSOR_COLUMNS, a[down], TENSOR_LANES,
+                              b[across], each, DEPTH);
+    }
 }
 
 /* Bits 46 to 48 of a matrix descriptor are fixed at 1, and its swizzle is from bit 61. The
@@ -166,15 +227,17 @@ static struct matrix described(const struct thread *thread, int which, unsigned 
 void tcgen05_mma(struct thread *thread)
 {
     /* The accumulators' type is from bit 4, N / 8 from 17, and M / 16 from 24. */
-    const uint32_t fixed = 1 << 4 | TENSOR_LANES / 16 << 24;
+    const unsigned peers = peers_of(thread);
+    const uint32_t fixed = 1 << 4 | peers * TENSOR_LANES / 16 << 24;
     const uint32_t varying = 1 << 7 | 1 << 10 | 3 << 15 | 63 << 17;
     const uint32_t instruction = (uint32_t)operand(thread, 3),
                    columns = (instruction >> 17 & 63) * 8;
     check_fenced(thread);
     struct work work = work_for(thread, land_product);
     work.address = (unsigned)operand(thread, 0);
+    cells_at(thread, thread->block, work.address, columns);
     work.product.a = described(thread, 0, TENSOR_LANES);
-    work.product.b = described(thread, 1, columns);
+    work.product.b = described(thread, 1, columns / peers);
     work.product.adds = operand(thread, 4);
     if ((instruction & ~varying) != fixed || columns % 16 != 0 || columns == 0 ||
         columns > MAX_ROWS || work.product.a.element != work.product.b.element ||
@@ -183,7 +246,7 @@ void tcgen05_mma(struct thread *thread)
               "gives tcgen05.mma the instruction descriptor %#x for the address %#x, which "
               "is wrong or not emulated",
               instruction, work.address);
-    work.digest = factors_read(&work, NULL, NULL);
+    work.digest = peers_read(&work, NULL, NULL);
     add_to_pipeline(work);
     thread->needs_fence_before = true;
 }
@@ -193,18 +256,25 @@ static void land_arrival(const struct work *work)
     mbarrier_complete(work, 1, 0);
 }
 
-/* The manual does not order one commit's arrival after another's. */
+/* The manual does not order one commit's arrivals after another's, nor among themselves. */
 static void land_commit(const struct work *work)
 {
     struct work arrival = *work;
     arrival.land = land_arrival;
-    queue_add(&work->block->cluster->loose, arrival);
+    for (unsigned rest = work->ranks; rest; rest &= rest - 1) {
+        arrival.block =
+            block_at(work->issuer, (unsigned)__builtin_ctz(rest) << EMULATED_RANK_SHIFT);
+        arrival.barrier = address_in(arrival.block, work->barrier);
+        queue_add(&work->block->cluster->loose, arrival);
+    }
 }
 
 void tcgen05_commit(struct thread *thread)
 {
     struct work work = work_for(thread, land_commit);
     work.barrier = (unsigned)operand(thread, 0);
+    work.ranks = operand(thread, 1) ? (unsigned)operand(thread, 1)
+                                    : 1U << (work.barrier >> EMULATED_RANK_SHIFT);
     add_to_pipeline(work);
     thread->needs_fence_before = false;
 }
