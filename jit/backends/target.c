@@ -12,7 +12,7 @@ enum {
     AMPERE = TURING | FEATURE_MMA,
     ADA = AMPERE | FEATURE_MMA_FP8,
     AFTER_ADA = ADA | FEATURE_DEPENDENT_LAUNCH,
-    HOPPER = AFTER_ADA | FEATURE_WIDENS_FP8 | FEATURE_WGMMA,
+    HOPPER = AFTER_ADA | FEATURE_WIDENS_FP8 | FEATURE_WGMMA | FEATURE_MMA_TMA,
     BLACKWELL = AFTER_ADA | FEATURE_WIDENS_FP8,
 };
 
@@ -27,8 +27,8 @@ const struct target targets[] = {
     {"sm_100a", "cuda", BLACKWELL | FEATURE_TCGEN05, 227 * KIB, 148, 1800, 7e6, 1024},
     {"sm_103", "cuda", BLACKWELL | FEATURE_TCGEN05, 227 * KIB, 148, 1900, 7e6, 1024},
     {"sm_110", "cuda", BLACKWELL, 227 * KIB, 20, 1500, 0.25e6, 1024},
-    {"sm_120", "cuda", AFTER_ADA, 99 * KIB, 170, 2400, 1.6e6, 512},
-    {"sm_121", "cuda", AFTER_ADA, 99 * KIB, 48, 2400, 0.25e6, 512},
+    {"sm_120", "cuda", AFTER_ADA | FEATURE_MMA_TMA, 99 * KIB, 170, 2400, 1.6e6, 512},
+    {"sm_121", "cuda", AFTER_ADA | FEATURE_MMA_TMA, 99 * KIB, 48, 2400, 0.25e6, 512},
     /* From data sheets. On gfx11 and gfx12, HIP counts a pair of compute units as one. */
     {"gfx90a", "hip", FEATURE_MFMA, 64 * KIB, 104, 1700, 1.3e6, 512},
     {"gfx942", "hip", FEATURE_MFMA | FEATURE_MFMA_FP8, 64 * KIB, 304, 2100, 4.2e6, 1024},

@@ -21,6 +21,7 @@ enum feature {
     FEATURE_MMA_K8 = 1 << 11,          /* mma.sync m16n8k8 in f16, and ldmatrix */
     FEATURE_WMMA_RDNA3 = 1 << 12,      /* v_wmma 16x16x16, in f16 and bf16 */
     FEATURE_WMMA_RDNA4 = 1 << 13,      /* the same, with other lanes */
+    FEATURE_MMA_TMA = 1 << 14,         /* tensor maps, clusters and setmaxnreg, beside mma.sync */
 };
 
 struct target {

@@ -12,6 +12,7 @@ unsigned candidate_kind(const struct candidate *c)
         t->ping_pong,     t->cluster_m > 1, t->cluster_n > 1,
         t->cluster_k > 1, t->warps_m > 4,   t->warps_m > 8,
         t->warps_k > 1,   t->residents > 1, t->cluster_m * t->cluster_n * t->cluster_k > 2,
+        t->by_tma,
     };
     unsigned kind = 0;
     while (families[kind] != c->family && (int)kind + 1 < family_count)
@@ -30,7 +31,7 @@ struct candidate_name candidate_name(const struct candidate *c)
     static const char *const finishings[] = {"", " finish", " strips"};
     if (!c->family)
         return (struct candidate_name){"pack weights"};
-    char tiling[48], splits[18] = "";
+    char tiling[56], splits[18] = "";
     c->family->describe(&c->tiling, tiling, sizeof tiling);
     if (c->splits > 1)
         snprintf(splits, sizeof splits, " split%d", c->splits);

@@ -17,7 +17,7 @@ static const struct {
     {"/blackwell", FEATURE_TCGEN05},
     {"/hopper", FEATURE_WGMMA},
     {"/wgmma", FEATURE_WGMMA | FEATURE_TCGEN05},
-    {"/tma", FEATURE_WGMMA | FEATURE_TCGEN05},
+    {"/tma", FEATURE_WGMMA | FEATURE_TCGEN05 | FEATURE_MMA_TMA},
     {"/mfma", FEATURE_MFMA},
     {"/cdna", FEATURE_MFMA},
     {"/rdna", FEATURE_WMMA_RDNA3 | FEATURE_WMMA_RDNA4},

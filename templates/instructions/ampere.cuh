@@ -50,6 +50,12 @@ template <int COUNT, bool TRANSPOSE> DEVICE words<4> load_matrices(int row)
     return to;
 }
 
+DEVICE unsigned transpose_matrix(unsigned pair)
+{
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+    return pair;
+}
+
 DEVICE void mma(floats4 &d, const words<4> &a, const words<2> &b)
 {
     asm volatile("mma.sync.aligned.m16n8" MMA_K ".row.col" MMA_TYPES ".f32"

@@ -28,6 +28,16 @@ template <int COUNT, bool TRANSPOSE> DEVICE words<4> load_matrices(int row)
     return loaded;
 }
 
+// movmatrix: lane l has elements 2 (l % 4) and the next of row l / 4 of a matrix of 8 by 8 halves.
+// It gets the same elements of that column.
+DEVICE unsigned transpose_matrix(unsigned pair)
+{
+    const unsigned *matrix = share_with_warp<32>("movmatrix", pair);
+    const int column = threadIdx.x % 32 / 4, row = threadIdx.x % 4 * 2;
+    return load_bits<F16>(matrix, 8 * row + column) | load_bits<F16>(matrix, 8 * (row + 1) + column)
+                                                          << 16;
+}
+
 // mma.sync: 16 by 8 accumulators over 32 bytes of K. Lane 4 g + t holds, for h of 0 and 1:
 //   in a[2 h], a[2 h + 1]    bytes 16 h + 4 t onward of A's rows g and g + 8;
 //   in b[h]                  the same bytes of B's column g;

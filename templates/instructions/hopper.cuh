@@ -31,16 +31,6 @@ template <int TYPE> DEVICE unsigned multiply_pairs(unsigned x, unsigned y)
 
 // ---- Tensor cores ----
 
-template <int REGISTERS> DEVICE void registers_shrink()
-{
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));
-}
-
-template <int REGISTERS> DEVICE void registers_grow()
-{
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
-}
-
 DEVICE void wgmma_begin()
 {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");

@@ -21,16 +21,6 @@ template <int TYPE> static unsigned multiply_pairs(unsigned x, unsigned y)
                         decode<TYPE>(x >> 16) * decode<TYPE>(y >> 16));
 }
 
-template <int REGISTERS> DEVICE void registers_shrink()
-{
-    emulate(PTX_SETMAXNREG, REGISTERS, false);
-}
-
-template <int REGISTERS> DEVICE void registers_grow()
-{
-    emulate(PTX_SETMAXNREG, REGISTERS, true);
-}
-
 DEVICE void wgmma_begin()
 {
     emulate(PTX_WGMMA_FENCE);

@@ -51,6 +51,16 @@ DEVICE void store_matrices(char *line, unsigned a, unsigned b, unsigned c, unsig
                      : "memory");
 }
 
+template <int REGISTERS> DEVICE void registers_shrink()
+{
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+
+template <int REGISTERS> DEVICE void registers_grow()
+{
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+
 // ---- Clusters ----
 
 DEVICE unsigned rank_in_cluster()
@@ -209,7 +219,12 @@ DEVICE void box_prefetch(const tensor_map &map, box at, unsigned long long polic
                  : "memory");
 }
 
+// On sm_12x a load that might go to another block takes a function call, and that voids setmaxnreg.
+#if __CUDA_ARCH__ >= 1200
+#define BOX_LOAD "cp.async.bulk.tensor.3d.shared::cta.global.mbarrier::complete_tx::bytes"
+#else
 #define BOX_LOAD "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+#endif
 
 // With several BLOCKS, each gets the box, and its own barrier gets the count of bytes. `ranks` has
 // a bit for each.

@@ -35,6 +35,16 @@ static void store_matrices(char *line, unsigned a, unsigned b, unsigned c, unsig
     }
 }
 
+template <int REGISTERS> DEVICE void registers_shrink()
+{
+    emulate(PTX_SETMAXNREG, REGISTERS, false);
+}
+
+template <int REGISTERS> DEVICE void registers_grow()
+{
+    emulate(PTX_SETMAXNREG, REGISTERS, true);
+}
+
 // ---- Clusters ----
 
 DEVICE unsigned rank_in_cluster()

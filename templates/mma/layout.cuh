@@ -9,9 +9,10 @@
 #include "templates/common/epilogue.cuh"
 #include "templates/common/scheduler.cuh"
 
-constexpr int WAVE_SIZE = THREADS / (WARPS_M * WARPS_N * WARPS_K);
+constexpr int WARPS = WARPS_M * WARPS_N * WARPS_K; // that multiply
 constexpr int WARP_M = TILE_M / WARPS_M, WARP_N = TILE_N / WARPS_N, WARP_K = TILE_K / WARPS_K;
 constexpr int SLICE_K = SLICE_BYTES / BYTES<B_TYPE>, SLICES = WARP_K / SLICE_K;
+static_assert(SLICES % 2 == 0, "two sets of fragments take turns");
 
 // The instructions spread a BAND of a slice's lines over a warp, with LANE_WORDS in each lane. A
 // fragment of the accumulators is 16 rows by one band.
@@ -52,11 +53,13 @@ DEVICE int warp_k()
 }
 
 // One operand's share of a stage. It lies as it does in global memory, in LINES of LENGTH elements.
+// TMA cuts lines that are longer than 128 bytes, and so fills one of BOXES after another.
 template <bool IS_A> struct panel {
     static constexpr int TYPE = IS_A ? A_TYPE : B_TYPE, WIDTH = IS_A ? TILE_M : TILE_N;
     static constexpr bool K_MAJOR = IS_A ? A_ROW_MAJOR : !B_ROW_MAJOR;
     static constexpr int LINES = K_MAJOR ? WIDTH : TILE_K, LENGTH = K_MAJOR ? TILE_K : WIDTH;
-    static constexpr int PITCH = LENGTH * BITS<TYPE> / 8, PIECES = PITCH / 16;
+    static constexpr int BOXES = BY_TMA ? (LENGTH * BITS<TYPE> + 1023) / 1024 : 1;
+    static constexpr int PITCH = LENGTH * BITS<TYPE> / 8 / BOXES, PIECES = PITCH / 16;
     static constexpr int START = IS_A ? 0 : A_BYTES;
     static constexpr int BANDS = (IS_A ? WARP_M : WARP_N) / BAND; // that a warp reads
     static_assert(PIECES > 0 && (PIECES & (PIECES - 1)) == 0, "swizzling must stay within a line");
@@ -66,7 +69,8 @@ template <bool IS_A> struct panel {
     static MEMBER int at(unsigned line, unsigned byte)
     {
         const unsigned swizzle = PIECES >= 8 ? line % 8 : line % 8 * PIECES / 8;
-        return START + line * PITCH + (byte ^ swizzle * 16);
+        const unsigned box = BOXES > 1 ? byte / PITCH : 0;
+        return START + (box * LINES + line) * PITCH + (byte - box * PITCH ^ swizzle * 16);
     }
 
     static MEMBER int warp_first()

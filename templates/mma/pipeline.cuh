@@ -10,52 +10,9 @@
 //     read       | slice 1 | slice 2 | slice 3 | barrier | next step's |
 //     copy       | a third | a third | a third |
 #include "templates/common/groups.cuh"
+#include "templates/mma/block_scales.cuh"
 #include "templates/mma/load.cuh"
 #include "templates/mma/store.cuh"
-
-static_assert(SLICES % 2 == 0, "two sets of fragments take turns");
-
-// If it PROMOTES, FP8 accumulators join fp32 totals after each step, times that block's scales.
-static_assert(!PROMOTES || WARP_K == 128, "a step is one block of K");
-
-struct block_scales {
-    // Where lines share a scale, all of a warp's do.
-    static constexpr int ROWS = SCALE_A_BLOCK == 1 ? FRAGMENTS_M * LANE_ROWS : 1;
-    static constexpr int COLUMNS = SCALE_B_BLOCK == 1 ? FRAGMENTS_N * LANE_COLUMNS : 1;
-    float rows[ROWS], columns[COLUMNS];
-
-    MEMBER block_scales(const arguments &args, const task &t, int k)
-    {
-        const long long top = t.row + warp_row() + lane_row();
-        const long long left = t.column + warp_column() + lane_column();
-#pragma unroll
-        for (int i = 0; i < ROWS; i++) {
-            const long long row = top + i / LANE_ROWS * 16 + i % LANE_ROWS * LANE_ROWS_APART;
-            rows[i] = PROMOTES && SCALE_A_BLOCK_K ? load_scale<true>(args, t.item, row, k) : 1;
-        }
-#pragma unroll
-        for (int j = 0; j < COLUMNS; j++) {
-            const long long column = left + j / LANE_COLUMNS * BAND + j % LANE_COLUMNS;
-            columns[j] =
-                PROMOTES && SCALE_B_BLOCK_K ? load_scale<false>(args, t.item, column, k) : 1;
-        }
-    }
-
-    MEMBER void add_scaled(warp_accumulators &totals, const warp_accumulators &accumulators) const
-    {
-#pragma unroll
-        for (int i = 0; i < FRAGMENTS_M; i++)
-#pragma unroll
-            for (int j = 0; j < FRAGMENTS_N; j++)
-#pragma unroll
-                for (int own = 0; own < LANE_SUMS; own++) {
-                    const float scale = rows[(i * LANE_ROWS + own / LANE_COLUMNS) % ROWS] *
-                                        columns[(j * LANE_COLUMNS + own % LANE_COLUMNS) % COLUMNS];
-                    totals[i][j].at[own] =
-                        fmaf(accumulators[i][j].at[own], scale, totals[i][j].at[own]);
-                }
-    }
-};
 
 DEVICE void multiply(const arguments &args, const task &t, bool is_last, warp_accumulators &totals)
 {

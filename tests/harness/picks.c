@@ -244,3 +244,12 @@ struct pick_text pick_text(const struct pick *pick)
              sizes->n, sizes->k);
     return out;
 }
+
+int count_in_cubin(const struct binary *binary, unsigned opcode)
+{
+    const uint8_t *code = binary->code;
+    int count = 0;
+    for (size_t i = 0; i + 16 <= binary->code_size; i += 16)
+        count += (unsigned)((code[i + 1] & 0xf) << 8 | code[i]) == opcode;
+    return count;
+}

@@ -66,7 +66,8 @@ jit_gemm_status nvrtc_compile(const struct compiler_info *compiler, const struct
 {
     /* An a allows the instructions that only this card has, and some names end in it already. */
     const bool needs_suffix =
-        target->features & (FEATURE_WGMMA | FEATURE_TCGEN05) && !strchr(target->name, 'a');
+        target->features & (FEATURE_WGMMA | FEATURE_TCGEN05 | FEATURE_MMA_TMA) &&
+        !strchr(target->name, 'a');
     char architecture[48];
     snprintf(architecture, sizeof architecture, "--gpu-architecture=%s%s", target->name,
              needs_suffix ? "a" : "");

@@ -17,6 +17,7 @@ struct tiling {
     int accumulator_buffers;       /* tiles' accumulators in tensor memory */
     bool keeps_k_whole;            /* it is not fit to write partial sums */
     bool gives_up;                 /* its waits end by themselves, and it then leaves a NaN in D */
+    bool by_tma;                   /* of a family that has a kernel with TMA and one without */
     bool ping_pong;                /* two sets of warps take tiles in turn */
 };
 

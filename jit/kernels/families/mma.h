@@ -42,11 +42,25 @@ bool mma_takes_halves(const struct problem *problem);
 /* A struct family's members, for any of them. */
 #define MMA_PIPELINE                                                       \
     .batch_invariant = true, .takes_groups = true, .propose = mma_propose, \
-    .describe = tiling_describe, .instantiate = mma_instantiate
+    .describe = mma_describe, .instantiate = mma_instantiate
+
+/* About how many a thread needs. The tuner rejects a kernel that spills all the same. */
+int mma_registers(const struct multiply *multiply, const struct tiling *tiling);
 
 void mma_propose(const struct multiply *multiply, tiling_visitor offer, void *user);
 double mma_estimate_us(const struct multiply *multiply, const struct tiling *tiling);
+void mma_describe(const struct tiling *tiling, char *text, size_t size);
 void mma_instantiate(const struct multiply *multiply, const struct tiling *tiling,
                      struct plan_builder *builder, struct step *step, struct source *source);
+
+/* ---- In mma_tma.c: the mma family's other kernel ---- */
+
+bool mma_tma_serves(const struct multiply *multiply);
+
+/* Offers the rings and clusters for a tile and its warps, and says whether there was any. */
+bool mma_tma_offer(const struct multiply *multiply, struct tiling tiling, tiling_visitor offer,
+                   void *user);
+void mma_tma_instantiate(const struct multiply *multiply, const struct tiling *tiling,
+                         struct plan_builder *builder, struct step *step, struct source *source);
 
 #endif

@@ -28,6 +28,27 @@ static const double guess_read_cost = 1.03;
 static const double guess_write_cost = 1.05;
 static const double guess_sharpness = 5;
 
+/* The same, for the kernel with TMA. */
+static const double guess_tma_start_us = 1.86;
+static const double guess_tma_early_start_us = 1; /* beside the kernel ahead */
+static const double guess_tma_cluster_us = 0.12;
+static const double guess_tma_matrix = 1.0; /* times the matrix cores' own */
+static const double guess_tma_shared = 0.9; /* times shared memory's own */
+static const double guess_tma_barrier = 60; /* these three are what one warp waits */
+static const double guess_tma_slice = 30;
+static const double guess_tma_latency = 1230;
+static const double guess_tma_box = 50;       /* of the producer, for each */
+static const double guess_tma_byte = 0.013;   /* to bring one to a multiprocessor */
+static const double guess_tma_l2_byte = 1e-4; /* of the whole device's L2 */
+static const double guess_tma_tile = 700;
+static const double guess_tma_stored_byte = 0.03;
+static const double guess_tma_inbox_byte = 0.03;
+static const double guess_tma_cluster_byte = 0.069;
+static const double guess_tma_shown_paired = 0.5;
+static const double guess_tma_read_cost = 0.91;
+static const double guess_tma_idle_cost = 0.03; /* more, to read with multiprocessors idle */
+static const double guess_tma_sharpness = 6.4;
+
 /* What one step of one tile asks for A, or for B. */
 struct traffic {
     double global_bytes;
@@ -53,6 +74,20 @@ static struct traffic traffic_of(const struct mma_hardware *hardware, const stru
     };
 }
 
+/* What a step asks of the matrix cores, and of the threads that convert and promote. */
+static double arithmetic_cycles(const struct multiply *multiply, const struct tiling *t)
+{
+    const struct mma_hardware *hardware = multiply->family->hardware;
+    const struct problem *p = &multiply->problem;
+    const double area = t->tile_m * t->tile_n, line_bytes = t->tile_k * dtype_bytes(p->b.dtype);
+    const double bytes_a_cycle = hardware->f32_rate && p->b.dtype == JIT_GEMM_F32
+                                     ? 4 * hardware->f32_rate
+                                     : 2 * multiply->device->target.matrix_rate;
+    const double matrix =
+        area * line_bytes / bytes_a_cycle * (mma_widens(multiply) ? guess_widening : 1);
+    return matrix + dtype_is_fp8(p->b.dtype) * area * t->warps_k * guess_total;
+}
+
 /* A step, on a multiprocessor that runs `together` blocks, while a share `active` of them load. */
 static double step_cycles(const struct multiply *multiply, const struct tiling *t, double together,
                           double active)
@@ -61,12 +96,7 @@ static double step_cycles(const struct multiply *multiply, const struct tiling *
     const struct problem even = problem_evened(&multiply->problem), *p = &even;
     const struct traffic a = traffic_of(hardware, p, t, true),
                          b = traffic_of(hardware, p, t, false);
-    const double area = t->tile_m * t->tile_n, line_bytes = t->tile_k * dtype_bytes(p->b.dtype);
-    const double bytes_a_cycle = hardware->f32_rate && p->b.dtype == JIT_GEMM_F32
-                                     ? 4 * hardware->f32_rate
-                                     : 2 * multiply->device->target.matrix_rate;
-    const double matrix =
-        area * line_bytes / bytes_a_cycle * (mma_widens(multiply) ? guess_widening : 1);
+    const double line_bytes = t->tile_k * dtype_bytes(p->b.dtype);
     const double copies =
         (double)mma_stage_bytes(p, t) / WIDE_BYTES / (hardware->lanes * tiling_warps(t));
     const double overhead = guess_barrier + copies * guess_copy +
@@ -74,8 +104,7 @@ static double step_cycles(const struct multiply *multiply, const struct tiling *
     const double in_flight = p->a.unaligned || p->b.unaligned ? 1 : t->stages - 1.25;
     const double units[] = {
         /* With one warp on each of the four schedulers, nothing hides what it waits for. */
-        matrix + a.thread_cycles + b.thread_cycles +
-            dtype_is_fp8(p->b.dtype) * area * t->warps_k * guess_total +
+        arithmetic_cycles(multiply, t) + a.thread_cycles + b.thread_cycles +
             overhead / together * (together * tiling_warps(t) > 4 ? 0.5 : 1),
         a.shared_cycles + b.shared_cycles,
         (a.global_bytes + b.global_bytes) / fmin(guess_own_l2_bytes, guess_l2_bytes / active),
@@ -84,8 +113,62 @@ static double step_cycles(const struct multiply *multiply, const struct tiling *
     return soft_maximum(units, COUNT_OF(units), guess_sharpness);
 }
 
+/* The same with TMA, while `active` multiprocessors load. */
+static double tma_step_cycles(const struct multiply *multiply, const struct tiling *t,
+                              double together, double active)
+{
+    const struct mma_hardware *hardware = multiply->family->hardware;
+    const struct problem even = problem_evened(&multiply->problem), *p = &even;
+    const struct traffic a = traffic_of(hardware, p, t, true),
+                         b = traffic_of(hardware, p, t, false);
+    const double line_bytes = t->tile_k * dtype_bytes(p->b.dtype);
+    const double waiting =
+        guess_tma_barrier + line_bytes / t->warps_k / hardware->slice_bytes * guess_tma_slice;
+    const double units[] = {
+        arithmetic_cycles(multiply, t) * guess_tma_matrix + a.thread_cycles + b.thread_cycles +
+            waiting / together * (together * tiling_warps(t) > 4 ? 0.25 : 1),
+        (a.shared_cycles + b.shared_cycles) * guess_tma_shared,
+        (a.global_bytes + b.global_bytes) * fmax(guess_tma_byte, active * guess_tma_l2_byte),
+        2 * ceil(line_bytes / 128) * guess_tma_box / together,
+        guess_tma_latency / (t->stages - 1.5) / together,
+    };
+    return soft_maximum(units, COUNT_OF(units), guess_tma_sharpness);
+}
+
+static double tma_estimate_us(const struct multiply *multiply, const struct tiling *t)
+{
+    const double blocks = t->cluster_k * multiply_tiles(multiply, t->tile_m, t->tile_n);
+    const double usable = multiply_usable_multiprocessors(multiply, t->cluster_k);
+    const double waves = ceil(blocks / usable);
+    const double together = multiply->problem.max_multiprocessors ? 1 : fmin(waves, t->residents);
+    const double steps = ceil(ceil((double)multiply_split_k(multiply) / t->tile_k) / t->cluster_k);
+    const double cycles_per_us = multiply->device->target.cycles_per_us;
+
+    const double area = t->tile_m * t->tile_n;
+    const double summed_byte = t->cluster_k > 1 ? guess_tma_cluster_byte
+                               : t->warps_k > 1 ? guess_tma_inbox_byte
+                                                : 0;
+    const double finish =
+        guess_tma_tile + area * t->warps_k * sizeof(float) * summed_byte +
+        area / t->cluster_k * dtype_bytes(multiply->problem.d.dtype) * guess_tma_stored_byte;
+    const double loops = waves * steps * tma_step_cycles(multiply, t, together, blocks / waves);
+    const double idle = fmax(0, 1 - blocks / multiply->multiprocessors);
+    const double times[] = {
+        (loops + (waves - 1) * finish * (together > 1 ? guess_tma_shown_paired : 1)) /
+            cycles_per_us,
+        multiply_memory_us(multiply, guess_tma_read_cost + idle * guess_tma_idle_cost,
+                           guess_write_cost),
+    };
+    const bool starts_early = t->residents * usable >= 2 * blocks;
+    return (starts_early ? guess_tma_early_start_us : guess_tma_start_us) +
+           (t->cluster_k > 1) * guess_tma_cluster_us +
+           soft_maximum(times, COUNT_OF(times), guess_tma_sharpness) + finish / cycles_per_us;
+}
+
 double mma_estimate_us(const struct multiply *multiply, const struct tiling *t)
 {
+    if (t->by_tma)
+        return tma_estimate_us(multiply, t);
     const double tiles = multiply_tiles(multiply, t->tile_m, t->tile_n);
     const double waves = ceil(tiles / multiply->multiprocessors);
     const double together = multiply->problem.max_multiprocessors ? 1 : fmin(waves, t->residents);

@@ -26,11 +26,14 @@ static const struct form {
     {128, 96, 2, 2, 1},
     {128, 64, 2, 2, 1},
     {128, 64, 2, 2, 2},
+    {128, 64, 2, 1, 2},
     {128, 64, 4, 1, 1},
     {128, 64, 4, 2, 1},
     {64, 128, 2, 2, 1},
     {64, 64, 2, 2, 1},
     {64, 64, 2, 2, 2},
+    {64, 64, 1, 2, 2},
+    {64, 48, 2, 1, 2},
     /* Few columns, which swapping makes of few rows. */
     {128, 32, 4, 1, 1},
     {128, 16, 4, 1, 1},
@@ -74,7 +77,10 @@ static int side_registers(const struct mma_hardware *hardware, const struct prob
                                       hardware->lanes * tiling_warps(t));
     const int fragments = 2 * bands * hardware->lane_words;
     const bool gathers = !side.k_major && !(bits == 16 && hardware->transposes_halves);
-    const int per_copy = side.matrix->unaligned ? 14 : hardware->has_async_copy ? 2 : 7;
+    const int per_copy = t->by_tma                  ? 0
+                         : side.matrix->unaligned   ? 14
+                         : hardware->has_async_copy ? 2
+                                                    : 7;
     const int groups = side.scale->block_k == 32 ? 2 : 1;
     const int per_group = 2 * ((side.scale->block_k > 0) + (p->zero.dtype != JIT_GEMM_NONE));
     const int scales = dtype_is_integer(side.matrix->dtype)
@@ -84,10 +90,9 @@ static int side_registers(const struct mma_hardware *hardware, const struct prob
     return fragments + gathers * fragments * 16 / bits + copies * per_copy + scales;
 }
 
-/* About what a thread needs. The tuner rejects a kernel that spills all the same. */
-static int registers_of(const struct mma_hardware *hardware, const struct multiply *multiply,
-                        const struct tiling *t)
+int mma_registers(const struct multiply *multiply, const struct tiling *t)
 {
+    const struct mma_hardware *hardware = multiply->family->hardware;
     const struct problem *p = &multiply->problem;
     const struct factor a = factor_of(p, t, true), b = factor_of(p, t, false);
     const int rows = a.tile / a.warps, columns = b.tile / b.warps;
@@ -99,7 +104,8 @@ static int registers_of(const struct mma_hardware *hardware, const struct multip
     const int slices = t->tile_k / t->warps_k * dtype_bytes(p->b.dtype) / hardware->slice_bytes;
     const int addresses =
         dtype_is_integer(p->a.dtype) ? 0 : (slices - 2) * hardware->slice_registers;
-    return accumulators + 30 + (int)max64(in_main_loop, 64) + widened + dequantising + addresses;
+    const int least = t->by_tma ? 32 : 64; /* for the epilogue */
+    return accumulators + 30 + (int)max64(in_main_loop, least) + widened + dequantising + addresses;
 }
 
 /* As in store.cuh, a row of fragments from each warp must pass through the ring on its way to D. */
@@ -118,7 +124,7 @@ static bool offer_rings(const struct multiply *multiply, struct tiling t, tiling
 {
     const struct mma_hardware *hardware = multiply->family->hardware;
     const struct problem *p = &multiply->problem;
-    const int registers = (int)round_up(registers_of(hardware, multiply, &t), 8);
+    const int registers = (int)round_up(mma_registers(multiply, &t), 8);
     const int fewest = hardware->has_async_copy ? 3 : 2;
     const int most = !hardware->has_async_copy ? 2 : t.tile_m * t.tile_n > 64 * 64 ? 5 : 8;
     const int reserved = hardware->has_async_copy ? RESERVED_SHARED_BYTES : 0;
@@ -178,28 +184,49 @@ bool mma_takes_halves(const struct problem *p)
            (!dtype_is_integer(p->a.dtype) || problem_a_is_k_major(p));
 }
 
+typedef bool ring_offerer(const struct multiply *multiply, struct tiling tiling,
+                          tiling_visitor offer, void *user);
+
+/* Shallower steps make room for a large tile, or for a second block. */
+static void offer_depths(const struct multiply *multiply, struct tiling t, ring_offerer *rings,
+                         tiling_visitor offer, void *user)
+{
+    const bool fits = rings(multiply, t, offer, user);
+    t.tile_k /= 2;
+    if (!problem_is_quantised(&multiply->problem) &&
+        LINE_BYTES / 2 >= 2 * multiply->family->hardware->slice_bytes &&
+        (!fits || t.warps_k > 1 || t.tile_m * t.tile_n == 128 * 128))
+        rings(multiply, t, offer, user);
+}
+
 void mma_propose(const struct multiply *multiply, tiling_visitor offer, void *user)
 {
     const struct mma_hardware *hardware = multiply->family->hardware;
     const struct problem even = problem_evened(&multiply->problem), *p = &even;
     const int depth = LINE_BYTES / dtype_bytes(p->b.dtype);
     for (const struct form *form = forms; form < forms + COUNT_OF(forms); form++) {
-        struct tiling t = {.tile_m = form->rows,
-                           .tile_n = form->columns,
-                           .tile_k = depth * form->along,
-                           .warps_m = form->down,
-                           .warps_n = form->across,
-                           .warps_k = form->along};
+        const struct tiling t = {.tile_m = form->rows,
+                                 .tile_n = form->columns,
+                                 .tile_k = depth * form->along,
+                                 .warps_m = form->down,
+                                 .warps_n = form->across,
+                                 .warps_k = form->along};
         if (!suits(hardware, p, &t) || is_better_swapped(p, form))
             continue;
-        const bool fits = offer_rings(multiply, t, offer, user);
-
-        /* Shallower steps make room for a large tile, or for a second block. */
-        t.tile_k /= 2;
-        if (!problem_is_quantised(p) && LINE_BYTES / 2 >= 2 * hardware->slice_bytes &&
-            (!fits || t.warps_k > 1 || t.tile_m * t.tile_n == 128 * 128))
-            offer_rings(multiply, t, offer, user);
+        offer_depths(multiply, t, offer_rings, offer, user);
+        if (mma_tma_serves(multiply))
+            offer_depths(multiply, t, mma_tma_offer, offer, user);
     }
+}
+
+void mma_describe(const struct tiling *t, char *text, size_t size)
+{
+    tiling_describe(t, text, size);
+    char cluster[16] = "";
+    if (t->cluster_k > 1)
+        snprintf(cluster, sizeof cluster, " cluster1x1x%d", t->cluster_k % 10);
+    if (t->by_tma)
+        snprintf(text + strlen(text), size - strlen(text), " tma%s", cluster);
 }
 
 /* Does no line of A, or of B, end inside a piece of 16 bytes? If so, the plan holds calls to that.
@@ -218,8 +245,9 @@ static bool promise_whole_pieces(const struct problem *p, struct factor f, term_
     return true;
 }
 
-void mma_instantiate(const struct multiply *multiply, const struct tiling *t,
-                     struct plan_builder *builder, struct step *step, struct source *source)
+static void instantiate_copies(const struct multiply *multiply, const struct tiling *t,
+                               struct plan_builder *builder, struct step *step,
+                               struct source *source)
 {
     const struct problem *p = &multiply->problem;
     const struct mma_hardware *hardware = multiply->family->hardware;
@@ -234,17 +262,27 @@ void mma_instantiate(const struct multiply *multiply, const struct tiling *t,
     step->blocks = plan_grid(builder, step_tiles_in_32_bits(builder, step, t->tile_m, t->tile_n),
                              p->ragged ? t->residents : 1024);
 
-    source_constant(source, "A_BYTES", mma_a_bytes(p, t));
-    source_constant(source, "STAGE_BYTES", mma_stage_bytes(p, t));
     source_constant(source, "SHARED_BYTES", shared_bytes);
-    source_constant(source, "SLICE_BYTES", hardware->slice_bytes);
     source_constant(source, "GROUP_LANES", hardware->is_amd ? 1 : 32);
-    source_constant(source, "BAND", hardware->band);
-    source_constant(source, "LANE_WORDS", hardware->lane_words);
     source_constant(source, "A_WHOLE",
                     promise_whole_pieces(p, factor_of(p, t, true), step->arguments.m, builder));
     source_constant(source, "B_WHOLE",
                     promise_whole_pieces(p, factor_of(p, t, false), step->arguments.n, builder));
     source_append(source, "#define HAS_ASYNC_COPY %d\n", hardware->has_async_copy);
+}
+
+void mma_instantiate(const struct multiply *multiply, const struct tiling *t,
+                     struct plan_builder *builder, struct step *step, struct source *source)
+{
+    const struct problem *p = &multiply->problem;
+    const struct mma_hardware *hardware = multiply->family->hardware;
+    (t->by_tma ? mma_tma_instantiate : instantiate_copies)(multiply, t, builder, step, source);
+    source_constant(source, "BY_TMA", t->by_tma);
+    source_constant(source, "A_BYTES", mma_a_bytes(p, t));
+    source_constant(source, "STAGE_BYTES", mma_stage_bytes(p, t));
+    source_constant(source, "WAVE_SIZE", hardware->lanes);
+    source_constant(source, "SLICE_BYTES", hardware->slice_bytes);
+    source_constant(source, "BAND", hardware->band);
+    source_constant(source, "LANE_WORDS", hardware->lane_words);
     source_append(source, "#define HAS_WEIGHTS %d\n", dtype_is_integer(p->a.dtype));
 }

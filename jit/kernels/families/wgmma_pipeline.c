@@ -3,7 +3,7 @@
 #include "jit/kernels/families/wgmma.h"
 
 #include "jit/base/util.h"
-#include "jit/problem/groups.h"
+#include "jit/kernels/families/maps.h"
 
 /* What one block holds of A or B. */
 static struct factor block_factor(const struct problem *p, const struct tiling *t, bool is_a)
@@ -11,39 +11,6 @@ static struct factor block_factor(const struct problem *p, const struct tiling *
     struct factor f = factor_of(p, t, is_a);
     f.tile /= is_a ? 1 : wgmma_peers(t);
     return f;
-}
-
-/* Might the last tile of A (or B) be short of lines that TMA would fetch? A group's
- * last tile reads on into the next group instead. */
-static bool may_end_short(const struct problem *p, const struct tiling *t, bool is_a)
-{
-    const struct factor f = block_factor(p, t, is_a);
-    return f.k_major && !f.matrix->unaligned && !spans_ragged(is_a ? SPANS_M : SPANS_N, p) &&
-           (problem_varies(p, f.across) || f.width % f.tile != 0);
-}
-
-static term_id bytes_of(struct plan_builder *b, term_id elements, int bits)
-{
-    return bits < 8 ? term_with(b, OP_DIVIDE_UP, elements, 8 / bits)
-                    : term_with(b, OP_MULTIPLY, elements, bits / 8);
-}
-
-/* `items` matrices of `lines` by `length`. A broadcast one is mapped once, and a 4-bit one as
- * bytes. */
-static struct map_binding map_of(struct plan_builder *b, int bits, struct operand_binding at,
-                                 term_id length, term_id lines, term_id items)
-{
-    const term_id moves = term_with(b, OP_MIN, at.batch_stride, 1);
-    return (struct map_binding){
-        .element = bits == 32   ? MAP_32_BIT
-                   : bits == 16 ? MAP_16_BIT
-                                : MAP_8_BIT,
-        .address = at.address,
-        .extents = {bits < 8 ? bytes_of(b, length, bits) : length, lines,
-                    term_with(b, OP_MAX, term_of(b, OP_MULTIPLY, items, moves), 1)},
-        .stride_bytes = {bytes_of(b, at.ld, bits),
-                         term_with(b, OP_MAX, bytes_of(b, at.batch_stride, bits), WIDE_BYTES)},
-    };
 }
 
 /* Memory serves long rows a few per cent faster in pairs of cache lines. That loses where L2 could
@@ -79,14 +46,8 @@ static void map_factor(struct plan_builder *b, const struct multiply *multiply,
         term_constant(b, min64((int64_t)t->tile_k * bits, 8L * WGMMA_LINE_BYTES) / max64(bits, 8));
     const int fitted = is_a ? f.tile : wgmma_b_box_lines(p, t);
     map->box[1] = term_constant(b, fitted < f.tile ? fitted : (f.k_major ? f.tile : 64) / sharers);
-    if (!may_end_short(p, t, is_a))
-        return;
-
-    const term_id missing = term_of(b, OP_SUBTRACT, term_round_up(b, width, f.tile), width);
-    struct map_binding *last = &step->maps[step->map_count++];
-    *last = *map;
-    last->box[1] = term_with(b, OP_DIVIDE_UP,
-                             term_of(b, OP_SUBTRACT, term_constant(b, f.tile), missing), sharers);
+    if (may_end_short(p, f))
+        map_short_tile(b, step, width, f.tile, sharers);
 }
 
 static void map_strips(struct plan_builder *b, const struct problem *p, struct step *step,
@@ -133,8 +94,8 @@ static void write_constants(const struct multiply *multiply, const struct tiling
     source_constant(source, "CLUSTER_N", t->cluster_n);
     source_constant(source, "CLUSTER_K", t->cluster_k);
     source_constant(source, "BAND", band_of(p, t));
-    source_constant(source, "A_ENDS_SHORT", may_end_short(p, t, true));
-    source_constant(source, "B_ENDS_SHORT", may_end_short(p, t, false));
+    source_constant(source, "A_ENDS_SHORT", may_end_short(p, block_factor(p, t, true)));
+    source_constant(source, "B_ENDS_SHORT", may_end_short(p, block_factor(p, t, false)));
     source_constant(source, "HALVES_APART",
                     wgmma_loads_halves_apart(p, t) ? problem_epilogue(p)->program.tree.pair : 0);
     source_constant(source, "HELD_STRIPS", wgmma_held_strips(multiply, t));

@@ -155,6 +155,7 @@ void multiply_add(struct composer *c, const struct multiply *multiply)
     family->instantiate(multiply, &c->candidate->tiling, &c->builder, step, source);
     source_constant(source, "THREADS", step->threads);
     char kernel[64];
-    snprintf(kernel, sizeof kernel, "templates/%s/kernel.cu", family->name);
+    snprintf(kernel, sizeof kernel, "templates/%s/%skernel.cu", family->name,
+             c->candidate->tiling.by_tma ? "tma/" : "");
     source_end(source, kernel);
 }

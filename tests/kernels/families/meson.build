@@ -25,6 +25,10 @@ endforeach
 uncopied = '(stages[0-9]+|cluster[0-9x]+|paired|swap)$'
 counted_sweeps = {
   'mma-indirect': ['mma', 'scalars|pointers', '', 6],
+  'mma-tma': ['mma', '', 'tma( swap)?$', 8],
+  'mma-tma-cluster': ['mma', '', 'tma cluster', 4],
+  'mma-tma-quantised': ['mma', 'fp8|a16', 'tma( swap)?$', 5],
+  'mma-tma-wide': ['mma', '^(bf16-n|f16-t|bias-relu)', '^mma 128x(128|224|256).*x1 .*tma( swap)?$', 4],
   'mfma-f32': ['mfma', 'f32-[nt]', '', 4],
   'mfma-weights': ['mfma', 'a16', '', 10],
   'rdna3': ['rdna3', '', '', 8],
@@ -88,7 +92,7 @@ test(
 
 names = ['compiling', 'emulator', 'epilogues', 'faithful', 'giving_up', 'standing', 'tcgen05']
 if get_option('b_sanitize') == 'none' # the sweeps above show sanitizers the same kernels
-  names += 'places'
+  names += ['machine_code', 'places']
 endif
 foreach name : names
   test(

@@ -1,0 +1,41 @@
+#include "jit/kernels/families/maps.h"
+
+#include "jit/problem/groups.h"
+
+static term_id bytes_of(struct plan_builder *b, term_id elements, int bits)
+{
+    return bits < 8 ? term_with(b, OP_DIVIDE_UP, elements, 8 / bits)
+                    : term_with(b, OP_MULTIPLY, elements, bits / 8);
+}
+
+struct map_binding map_of(struct plan_builder *b, int bits, struct operand_binding at,
+                          term_id length, term_id lines, term_id items)
+{
+    const term_id moves = term_with(b, OP_MIN, at.batch_stride, 1);
+    return (struct map_binding){
+        .element = bits == 32   ? MAP_32_BIT
+                   : bits == 16 ? MAP_16_BIT
+                                : MAP_8_BIT,
+        .address = at.address,
+        .extents = {bits < 8 ? bytes_of(b, length, bits) : length, lines,
+                    term_with(b, OP_MAX, term_of(b, OP_MULTIPLY, items, moves), 1)},
+        .stride_bytes = {bytes_of(b, at.ld, bits),
+                         term_with(b, OP_MAX, bytes_of(b, at.batch_stride, bits), WIDE_BYTES)},
+    };
+}
+
+bool may_end_short(const struct problem *p, struct factor f)
+{
+    const unsigned spans = f.across == SIZE_M ? SPANS_M : SPANS_N;
+    return f.k_major && !f.matrix->unaligned && !spans_ragged(spans, p) &&
+           (problem_varies(p, f.across) || f.width % f.tile != 0);
+}
+
+void map_short_tile(struct plan_builder *b, struct step *step, term_id width, int tile, int sharers)
+{
+    const term_id missing = term_of(b, OP_SUBTRACT, term_round_up(b, width, tile), width);
+    struct map_binding *last = &step->maps[step->map_count++];
+    *last = last[-1];
+    last->box[1] = term_with(b, OP_DIVIDE_UP,
+                             term_of(b, OP_SUBTRACT, term_constant(b, tile), missing), sharers);
+}
