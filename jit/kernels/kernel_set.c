@@ -18,6 +18,7 @@ static const struct {
     {"/hopper", FEATURE_WGMMA},
     {"/wgmma", FEATURE_WGMMA | FEATURE_TCGEN05},
     {"/tma", FEATURE_WGMMA | FEATURE_TCGEN05 | FEATURE_MMA_TMA},
+    {"/halves", FEATURE_WGMMA | FEATURE_TCGEN05},
     {"/mfma", FEATURE_MFMA},
     {"/cdna", FEATURE_MFMA},
     {"/rdna", FEATURE_WMMA_RDNA3 | FEATURE_WMMA_RDNA4},

@@ -68,13 +68,23 @@ DEVICE void fence_after_wait()
     asm volatile("tcgen05.fence::after_thread_sync;" ::: "memory");
 }
 
-// d = a b + (accumulate ? d : 0), for 16 of K. One thread starts it, and does not wait.
+// d = a b + (accumulate ? d : 0), for 32 bytes of K. One thread starts it, and does not wait.
 DEVICE void tensor_multiply(unsigned d, unsigned long long a, unsigned long long b,
                             unsigned instruction, int accumulate)
 {
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %4, 0;\n"
-                 "tcgen05.mma.cta_group::%5.kind::f16 [%0], %1, %2, %3, p; }" ::"r"(d),
+                 "tcgen05.mma.cta_group::%5." TENSOR_KIND " [%0], %1, %2, %3, p; }" ::"r"(d),
                  "l"(a), "l"(b), "r"(instruction), "r"(accumulate), "n"(PEERS)
+                 : "memory");
+}
+
+// The same, with a in 8 columns of tensor memory. Each cell has two neighbours along K.
+DEVICE void tensor_multiply_stored(unsigned d, unsigned a, unsigned long long b,
+                                   unsigned instruction, int accumulate)
+{
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %4, 0;\n"
+                 "tcgen05.mma.cta_group::%5." TENSOR_KIND " [%0], [%1], %2, %3, p; }" ::"r"(d),
+                 "r"(a), "l"(b), "r"(instruction), "r"(accumulate), "n"(PEERS)
                  : "memory");
 }
 
@@ -109,4 +119,17 @@ DEVICE void tensor_memory_load(float *d, unsigned address)
 DEVICE void tensor_memory_loads_wait()
 {
     asm volatile("tcgen05.wait::ld.sync.aligned;" ::: "memory");
+}
+
+// Starts to write 16 lanes by 8 columns, from registers that are dealt as wgmma's A is.
+DEVICE void tensor_memory_store(unsigned address, const unsigned (&a)[4])
+{
+    asm volatile("tcgen05.st.sync.aligned.16x128b.x2.b32 [%0], {%1, %2, %3, %4};" ::"r"(address),
+                 "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3])
+                 : "memory");
+}
+
+DEVICE void tensor_memory_stores_wait()
+{
+    asm volatile("tcgen05.wait::st.sync.aligned;" ::: "memory");
 }

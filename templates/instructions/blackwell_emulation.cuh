@@ -39,7 +39,13 @@ DEVICE void fence_after_wait()
 DEVICE void tensor_multiply(unsigned d, unsigned long long a, unsigned long long b,
                             unsigned instruction, int accumulate)
 {
-    emulate(PTX_TCGEN05_MMA, d, a, b, instruction, accumulate);
+    emulate(PTX_TCGEN05_MMA, d, a, b, instruction, accumulate, (word)TENSOR_KIND);
+}
+
+DEVICE void tensor_multiply_stored(unsigned d, unsigned a, unsigned long long b,
+                                   unsigned instruction, int accumulate)
+{
+    emulate(PTX_TCGEN05_MMA_STORED, d, a, b, instruction, accumulate, (word)TENSOR_KIND);
 }
 
 DEVICE void tensor_commit(unsigned barrier)
@@ -60,4 +66,14 @@ DEVICE void tensor_memory_load(float *d, unsigned address)
 DEVICE void tensor_memory_loads_wait()
 {
     emulate(PTX_TCGEN05_WAIT_LD);
+}
+
+DEVICE void tensor_memory_store(unsigned address, const unsigned (&a)[4])
+{
+    emulate(PTX_TCGEN05_ST, address, (word)a);
+}
+
+DEVICE void tensor_memory_stores_wait()
+{
+    emulate(PTX_TCGEN05_WAIT_ST);
 }

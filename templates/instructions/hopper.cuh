@@ -2,35 +2,6 @@
 #include "templates/instructions/hopper_descriptor.cuh"
 #include "templates/instructions/tma.cuh"
 
-// ---- Pairs of 16-bit numbers ----
-
-// (bits & mask) ^ flipped, which the compiler would make two instructions of.
-DEVICE unsigned masked_xor(unsigned bits, unsigned mask, unsigned flipped)
-{
-    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(bits) : "r"(mask), "r"(flipped));
-    return bits;
-}
-
-template <int TYPE> DEVICE unsigned subtract_pairs(unsigned x, unsigned y)
-{
-    if constexpr (TYPE == F16)
-        asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
-    else
-        asm("sub.rn.bf16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
-    return x;
-}
-
-template <int TYPE> DEVICE unsigned multiply_pairs(unsigned x, unsigned y)
-{
-    if constexpr (TYPE == F16)
-        asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
-    else
-        asm("mul.rn.bf16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
-    return x;
-}
-
-// ---- Tensor cores ----
-
 DEVICE void wgmma_begin()
 {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");

@@ -2,25 +2,6 @@
 #include "templates/instructions/hopper_descriptor.cuh"
 #include "templates/instructions/tma_emulation.cuh"
 
-DEVICE unsigned masked_xor(unsigned bits, unsigned mask, unsigned flipped)
-{
-    return (bits & mask) ^ flipped;
-}
-
-// Rounding first to f32, with more than twice the bits, changes neither result.
-
-template <int TYPE> static unsigned subtract_pairs(unsigned x, unsigned y)
-{
-    return encode<TYPE>(decode<TYPE>(x) - decode<TYPE>(y),
-                        decode<TYPE>(x >> 16) - decode<TYPE>(y >> 16));
-}
-
-template <int TYPE> static unsigned multiply_pairs(unsigned x, unsigned y)
-{
-    return encode<TYPE>(decode<TYPE>(x) * decode<TYPE>(y),
-                        decode<TYPE>(x >> 16) * decode<TYPE>(y >> 16));
-}
-
 DEVICE void wgmma_begin()
 {
     emulate(PTX_WGMMA_FENCE);

@@ -42,12 +42,15 @@ enum emulated_instruction {
     PTX_TCGEN05_DEALLOC,    // tensor address, columns
     PTX_TCGEN05_FENCE_BEFORE,
     PTX_TCGEN05_FENCE_AFTER,
-    PTX_TCGEN05_MMA,    // tensor address, A's descriptor, B's, instruction descriptor, input-d
+    PTX_TCGEN05_MMA, // tensor address, A's descriptor, B's, instruction descriptor, input-d, kind
     PTX_TCGEN05_COMMIT, // barrier, multicast mask or 0
     PTX_TCGEN05_LD,     // tensor address, pointer to 4 registers (the shape 16x256b)
     PTX_TCGEN05_WAIT_LD,
-    PTX_TRY_CANCEL,   // address, barrier, both in every block of the cluster
-    PTX_QUERY_CANCEL, // address; gives the first block that was cancelled, or -1
+    PTX_TRY_CANCEL,         // address, barrier, both in every block of the cluster
+    PTX_QUERY_CANCEL,       // address; gives the first block that was cancelled, or -1
+    PTX_TCGEN05_MMA_STORED, // as PTX_TCGEN05_MMA, with A's tensor address
+    PTX_TCGEN05_ST,         // tensor address, pointer to 4 registers (the shape 16x128b, twice)
+    PTX_TCGEN05_WAIT_ST,
 };
 
 // A shared address is its block's rank in the cluster, over an offset. CUDA keeps the first bytes.

@@ -1,5 +1,9 @@
-// How a writer gets its 16 rows of a tile's sums into registers.
+// How a writer gets its 16 rows of a tile's sums into registers. Mostly it only waits for them. But
+// it promotes each step's sums of FP8, and it converts each step's integer weights:
+//
+//     stage --writer--> buffer of weights --tensor cores--> buffer of accumulators --> writer
 #include "templates/tcgen05/layout.cuh"
+#include "templates/wgmma/weights.cuh"
 
 template <int COUNT> DEVICE void read_columns(float (&sums)[COUNT], unsigned address)
 {
@@ -10,24 +14,87 @@ template <int COUNT> DEVICE void read_columns(float (&sums)[COUNT], unsigned add
     pin(sums);
 }
 
+DEVICE void wait_for_tensor_cores(unsigned barrier, unsigned parity)
+{
+    barrier_wait(barrier, parity);
+    __syncwarp();
+    fence_after_wait();
+}
+
 struct collector {
     const int top;       // the warp's first row
     const unsigned rows; // the same in tensor memory
-    unsigned turn = 0;
+    ring at;
+    unsigned sums = 0, steps = 0; // so far
 
-    MEMBER accumulator_buffer next_full_buffer()
+    // A few columns at a time, to spare registers.
+    MEMBER void promote_step(slab_accumulators &accumulators)
     {
-        const accumulator_buffer buffer(turn++);
-        barrier_wait(buffer.full(), buffer.phase);
-        __syncwarp();
-        fence_after_wait();
-        return buffer;
+        constexpr int COLUMNS = TILE_N % 32 == 0 ? 32 : 16;
+        const accumulator_buffer buffer(sums++);
+        const step_scales scales(at);
+        if (WRITERS_SCALE)
+            barrier_wait(at.full(), at.phase);
+        const float of_rows[] = {scales.of_a(top + lane_row(), 0, 0),
+                                 scales.of_a(top + lane_row(), 8, 0)};
+        wait_for_tensor_cores(buffer.full(), buffer.phase);
+#pragma unroll
+        for (int first = 0; first < TILE_N; first += COLUMNS) {
+            float part[COLUMNS / 2];
+            read_columns(part, buffer.in(rows) + first);
+            if (first + COLUMNS == TILE_N)
+                tell_leader(buffer.empty());
+#pragma unroll
+            for (int i = 0; i < COLUMNS / 2; i++) {
+                const int column = first + i / 4 * 8 + (B_RUN == 1 ? lane_column() + i % 2 : 0);
+                float &sum = accumulators[first / 2 + i];
+                sum = fmaf(part[i], of_rows[i / 2 % 2] * scales.of_b(column), sum);
+            }
+        }
+        if constexpr (WRITERS_SCALE) {
+            __syncwarp();
+            if (elected())
+                barrier_arrive(at.empty());
+        }
     }
 
-    MEMBER void collect(slab_accumulators &accumulators)
+    // The stage stays full until the tensor cores are done with what is stored here.
+    MEMBER void convert_step()
     {
-        const accumulator_buffer buffer = next_full_buffer();
-        read_columns(accumulators, buffer.in(rows));
-        tell_leader(buffer.empty());
+        const weights_buffer buffer(steps++);
+        barrier_wait(at.full(), at.phase);
+        wait_for_tensor_cores(buffer.empty(), buffer.phase ^ 1);
+#pragma unroll
+        for (int block = 0; block < B_BLOCKS; block++) {
+            weights_piece piece;
+            unsigned weights[4][4];
+            piece.read(at, top, block, 0);
+            piece.convert(weights);
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                tensor_memory_store(buffer.in(rows) + 32 * block + 8 * i, weights[i]);
+        }
+        tensor_memory_stores_wait();
+        tell_leader(buffer.full());
+    }
+
+    MEMBER void collect(slab_accumulators &accumulators, const task &t)
+    {
+#pragma unroll
+        for (int i = 0; PROMOTES && i < TILE_N / 2; i++)
+            accumulators[i] = 0;
+#pragma unroll 1
+        for (int step = 0; (PROMOTES || CONVERTS) && step < t.steps; step++, at.advance()) {
+            if constexpr (PROMOTES)
+                promote_step(accumulators);
+            else
+                convert_step();
+        }
+        if constexpr (!PROMOTES) {
+            const accumulator_buffer buffer(sums++);
+            wait_for_tensor_cores(buffer.full(), buffer.phase);
+            read_columns(accumulators, buffer.in(rows));
+            tell_leader(buffer.empty());
+        }
     }
 };

@@ -17,14 +17,20 @@ template <int BLOCKS> DEVICE void commit_to(unsigned barrier)
         tensor_commit_in_blocks(barrier, (1 << BLOCKS) - 1 << rank_in_cluster() / BLOCKS * BLOCKS);
 }
 
-DEVICE void multiply_step(unsigned accumulators, ring at, bool is_first)
+// `weights` is where the writers have stored them, if A is weights.
+DEVICE void multiply_step(unsigned accumulators, unsigned weights, ring at, bool starts_sum)
 {
     const unsigned long long a = operand_descriptor(A_FORM, at.data());
     const unsigned long long b = operand_descriptor(B_FORM, at.data() + A_BYTES);
 #pragma unroll
-    for (int i = 0; i < 4; i++)
-        tensor_multiply(accumulators, a + i * A_ADVANCE, b + i * B_ADVANCE, INSTRUCTION,
-                        !is_first || i > 0);
+    for (int i = 0; i < 4 * B_BLOCKS; i++) {
+        const unsigned long long of_b = b + i / 4 * (B_BLOCK_BYTES / 16) + i % 4 * B_ADVANCE;
+        const bool adds = !starts_sum || i > 0;
+        if constexpr (CONVERTS)
+            tensor_multiply_stored(accumulators, weights + 8 * i, of_b, INSTRUCTION, adds);
+        else
+            tensor_multiply(accumulators, a + i * A_ADVANCE, of_b, INSTRUCTION, adds);
+    }
 }
 
 DEVICE void wait_for_step(ring at, const task &t, int step)
@@ -39,23 +45,33 @@ DEVICE void wait_for_step(ring at, const task &t, int step)
 struct issuer {
     const unsigned allocation;
     ring at;
-    unsigned turn = 0;
+    unsigned sums = 0, steps = 0; // so far
 
+    // A buffer of accumulators sums a whole tile, or one step if the writers promote it.
     MEMBER void lead(const task &t)
     {
-        const accumulator_buffer buffer(turn++);
-        barrier_wait(buffer.empty(), buffer.phase ^ 1);
 #pragma unroll 1
         for (int step = 0; step < t.steps; step++, at.advance()) {
+            const bool starts_sum = PROMOTES || step == 0,
+                       ends_sum = PROMOTES || step == t.steps - 1;
+            const accumulator_buffer buffer(sums);
+            const weights_buffer weights(steps++);
+            if (starts_sum)
+                barrier_wait(buffer.empty(), buffer.phase ^ 1);
             wait_for_step(at, t, step);
+            if (CONVERTS)
+                barrier_wait(weights.full(), weights.phase);
             __syncwarp();
             fence_after_wait();
             if (elected() && !has_given_up()) {
-                multiply_step(buffer.in(allocation), at, step == 0);
+                multiply_step(buffer.in(allocation), weights.in(allocation), at, starts_sum);
                 commit_to<CLUSTER>(at.empty());
-                if (step == t.steps - 1)
+                if (CONVERTS)
+                    commit_to<PEERS>(weights.empty());
+                if (ends_sum)
                     commit_to<PEERS>(buffer.full());
             }
+            sums += ends_sum;
         }
     }
 
@@ -63,7 +79,7 @@ struct issuer {
     MEMBER void follow(const task &t)
     {
 #pragma unroll 1
-        for (int step = 0; step < t.steps; step++, at.advance()) {
+        for (int step = 0; step < t.steps; step++, steps++, at.advance()) {
             wait_for_step(at, t, step);
             tell_leader(at.full());
         }
@@ -80,5 +96,9 @@ struct issuer {
         // The manual does not order commits, and none may land after the block has gone.
         for (int stage = 0; stage < STAGES; stage++, at.advance())
             barrier_wait(at.empty(), at.phase ^ 1);
+        for (int i = 0; i < WEIGHT_BUFFERS; i++) {
+            const weights_buffer weights(steps + i);
+            barrier_wait(weights.empty(), weights.phase ^ 1);
+        }
     }
 };

@@ -27,12 +27,13 @@ DEVICE unsigned set_up(int warp)
 {
     if (warp == 0) {
         if (const ring at = {threadIdx.x}; at.stage < STAGES) {
-            barrier_init(at.full(), 1 + is_leader() * (PEERS - 1));
-            barrier_init(at.empty(), CLUSTER / PEERS);
+            barrier_init(at.full(),
+                         1 + (STEP_SCALES > 0) * SCALE_WARPS + is_leader() * (PEERS - 1));
+            barrier_init(at.empty(), CLUSTER / PEERS + WRITERS_SCALE * WRITERS);
         }
         accumulator_buffer::set_up(1, PEERS * WRITERS);
-        if constexpr (STEALS)
-            answer::set_up(1, CLUSTER * WALKERS);
+        weights_buffer::set_up(PEERS * WRITERS, 1);
+        answer::set_up(1, CLUSTER * WALKERS);
         barrier_publish_inits();
     }
     __syncwarp();
@@ -45,8 +46,12 @@ DEVICE unsigned set_up(int warp)
     return *(const unsigned *)(shared + ALLOCATION);
 }
 
-DEVICE void produce(const arguments &args, const tensor_maps &maps, task_list &tasks)
+DEVICE void produce(const arguments &args, const tensor_maps &maps, task_list &tasks, int warp)
 {
+#ifdef QUANTISED
+    if (STEP_SCALES > 0 && warp > PRODUCER)
+        return produce_scales(args, tasks, threadIdx.x - 32 * (PRODUCER + 1));
+#endif
     if (LONE_PRODUCER && !elected())
         return;
     ring at;
@@ -79,7 +84,7 @@ DEVICE void write_tiles(const arguments &whole, const tensor_maps &maps, task_li
         vectors.share(half);
 
         slab_accumulators accumulators;
-        sums.collect(accumulators);
+        sums.collect(accumulators, t);
         scale(accumulators, vectors, top);
         if constexpr (STRIPS_PER_WARP > 0)
             strips.write(args, maps, t, vectors, accumulators, top, false);
@@ -106,7 +111,7 @@ KERNEL(THREADS, RESIDENTS)(const arguments args, const GRID_CONSTANT tensor_maps
     if (warp == ISSUER)
         issuer{allocation}.run(tasks);
     else if (warp >= PRODUCER)
-        produce(args, maps, tasks);
+        produce(args, maps, tasks, warp);
     else
         write_tiles(args, maps, tasks, warp, allocation);
 

@@ -1,9 +1,12 @@
 // How the tcgen05 kernel divides its warps and its tensor memory. Shared memory is as
 // wgmma/layout.cuh draws it, with more parts at its end.
 //
-//     warps           | 8 writers | producer | issuer |
-//     tensor memory   | accumulators 0 | 1 |           each is 128 lanes by TILE_N columns
-//     shared memory   ... | ANSWERS | ANSWER_BARRIERS | BUFFER_BARRIERS | ALLOCATION | GIVEN_UP |
+//     warps           | 8 writers | producer | any that fetch scales | issuer |
+//     tensor memory   | accumulators 0 | 1 | ... | weights 0 | 1 | ...
+//     shared memory   ... | ANSWERS | barriers for those, and for tensor memory | ALLOCATION |
+//     GIVEN_UP |
+//
+// A buffer of accumulators has TILE_N columns, and one of weights holds a step of them in 16 bits.
 //
 // Two PEERS, side by side in a cluster, multiply a tile of 256 rows. Each loads its own rows of A
 // and half of B, and gets its own rows of the result. The even one leads, and issues for both.
@@ -17,14 +20,20 @@
 constexpr int WRITERS = CONSUMERS * 4, PRODUCER = WRITERS, ISSUER = THREADS / 32 - 1;
 static_assert(TILE_M == 128 && WRITERS == 8 && CLUSTER_M == PEERS && CLUSTER_N <= PEERS &&
               CLUSTER_K == 1);
-static_assert(ACCUMULATOR_BUFFERS * TILE_N <= TENSOR_COLUMNS);
 
-// Which of COUNT places is used at a block's turn number `turn`. As with a stage, waiting for
-// empty() with the other parity passes at once in the first phase.
+constexpr int WEIGHTS_AT = ACCUMULATOR_BUFFERS * TILE_N, WEIGHT_COLUMNS = TILE_K / 2;
+static_assert(WEIGHTS_AT + WEIGHT_BUFFERS * WEIGHT_COLUMNS <= TENSOR_COLUMNS);
+
+// Then a stage, whose slot they are in, is empty only once the writers have used its scales too.
+constexpr bool WRITERS_SCALE = PROMOTES && STEP_SCALES > 0;
+
+// Which of COUNT places, if there are any, is used at a block's turn number `turn`. As with a
+// stage, waiting for empty() with the other parity passes at once in the first phase.
 template <int COUNT, int BARRIERS_AT> struct place_in_turn {
+    static constexpr unsigned ROUND = COUNT > 0 ? COUNT : 1;
     unsigned index, phase;
 
-    MEMBER explicit place_in_turn(unsigned turn) : index(turn % COUNT), phase(turn / COUNT % 2)
+    MEMBER explicit place_in_turn(unsigned turn) : index(turn % ROUND), phase(turn / ROUND % 2)
     {
     }
 
@@ -40,7 +49,7 @@ template <int COUNT, int BARRIERS_AT> struct place_in_turn {
 
     static MEMBER void set_up(int fillers, int emptiers)
     {
-        if (threadIdx.x < COUNT) {
+        if ((int)threadIdx.x < COUNT) {
             barrier_init(place_in_turn(threadIdx.x).full(), fillers);
             barrier_init(place_in_turn(threadIdx.x).empty(), emptiers);
         }
@@ -53,6 +62,15 @@ struct accumulator_buffer : place_in_turn<ACCUMULATOR_BUFFERS, BUFFER_BARRIERS> 
     MEMBER unsigned in(unsigned allocation) const
     {
         return allocation + index * TILE_N;
+    }
+};
+
+struct weights_buffer : place_in_turn<WEIGHT_BUFFERS, WEIGHT_BARRIERS> {
+    using place_in_turn::place_in_turn;
+
+    MEMBER unsigned in(unsigned allocation) const
+    {
+        return allocation + WEIGHTS_AT + index * WEIGHT_COLUMNS;
     }
 };
 

@@ -9,8 +9,9 @@
 constexpr bool STEALS = ANSWER_COUNT > 0;
 constexpr int ANSWER_BYTES = 16, WALKERS = 32 * WRITERS + 32 + 1; // with the issuer and producer
 static_assert(!STEALS || LONE_PRODUCER, "a cursor over groups cannot go back");
+static_assert(!STEALS || STEP_SCALES == 0, "the warps that fetch scales do not steal");
 
-struct answer : place_in_turn<STEALS ? ANSWER_COUNT : 1, ANSWER_BARRIERS> {
+struct answer : place_in_turn<ANSWER_COUNT, ANSWER_BARRIERS> {
     using place_in_turn::place_in_turn;
 
     MEMBER unsigned address() const

@@ -1,12 +1,10 @@
 // Scales that change along K travel beside the operands. They may have any type
-// and strides, so the producer's three spare warps fetch them.
+// and strides, so SCALE_WARPS beside the producer fetch them.
 //
 // Their ring has more SLOTS than there are stages, since it is filled a SPAN of steps at a time. A
 // slot has A's for each GROUP_K of the step, the zero points likewise, then B's. One entry serves
 // A_RUN rows, or B_RUN columns.
 #include "templates/wgmma/layout.cuh"
-
-constexpr int SCALE_WARPS = 3;
 
 // A tile's only scale of B is multiplied into A's on the way. A consumer that did so would wait for
 // shared memory in the midst of issuing a step.

@@ -1,7 +1,7 @@
-// Turns integer weights into the 16-bit registers that wgmma takes as its A.
+// Turns integer weights into the 16-bit registers that the tensor cores take as their A.
 //
 // Of each 64 of K in a row, lane l needs eight pairs: pair i starts at k = 8 i + 2 (l % 4).
-#include "templates/instructions/hopper.cuh"
+#include "templates/instructions/halves.cuh"
 #include "templates/wgmma/scales.cuh"
 
 #define MINUS_128 in_both_halves(-128)

@@ -235,11 +235,11 @@ static struct part *make_groups(struct product *product, uint64_t seed)
 
 /* ---- The reference ---- */
 
-/* On the host, only the emulation of wgmma does. */
+/* On the host, only the emulations of wgmma and tcgen05 do. */
 static bool has_narrow_fp8_sums(void)
 {
     const char *named = rig_options().families;
-    return on_gpu() || (named && strstr(named, "wgmma"));
+    return on_gpu() || (named && (strstr(named, "wgmma") || strstr(named, "tcgen05")));
 }
 
 /* Let S be the sum of |a b| along K, and u = 2^-23, which allows for tensor cores that truncate.

@@ -4,22 +4,22 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 enum {
-    TILE_M = 128, /* so that each row has a lane of tensor memory */
-    TILE_K = 64,
-    WRITERS = 8, /* warps, beside the producer and the issuer */
+    TILE_M = 128,    /* so that each row has a lane of tensor memory */
+    WRITERS = 8,     /* warps, beside the producer and the issuer */
+    SCALE_WARPS = 2, /* with a third, every thread would have a quarter fewer registers */
     FEWEST_STAGES = 3,
     MAX_STAGES = 16,
 };
 
 static bool serves(const struct problem *p, const struct target *target)
 {
-    return target_runs(target, FEATURE_TCGEN05) && dtype_bits(p->a.dtype) == 16 &&
-           p->a.dtype == p->b.dtype && !p->a.unaligned && !p->b.unaligned &&
-           problem_fits_32_bits(p);
+    return target_runs(target, FEATURE_TCGEN05) && wgmma_pipeline_serves(p) && !p->a.unaligned &&
+           !p->b.unaligned;
 }
+
+/* ---- Tilings ---- */
 
 /* A descriptor takes lines that run across K only whole. */
 static bool has_instruction(const struct problem *p, const struct tiling *t)
@@ -31,9 +31,33 @@ static bool has_instruction(const struct problem *p, const struct tiling *t)
 static bool suits_cluster(const struct multiply *multiply, const struct tiling *t)
 {
     const struct problem *p = &multiply->problem;
+    const bool may_steal = !p->ragged && !wgmma_converts(p) && !wgmma_step_scales(p, t).count;
     return t->cluster_m * t->cluster_n <= multiply->multiprocessors &&
            (t->cluster_m == 1 || (p->m > TILE_M && t->tile_n >= 64)) &&
-           (t->cluster_n == 1 || (p->n > t->tile_n && !p->ragged));
+           (t->cluster_n == 1 || (p->n > t->tile_n && may_steal));
+}
+
+/* Of a column-major D, a wide tile must go through strips, and cannot be partial sums. Mostly it
+ * does better swapped the other way, but weights and groups are not the same both ways. */
+static bool is_wide_and_transposed(const struct problem *p, const struct tiling *t)
+{
+    return p->d.layout == JIT_GEMM_COL_MAJOR && t->tile_n > 128;
+}
+
+static bool fits_registers(const struct problem *p, const struct tiling *t)
+{
+    if (is_wide_and_transposed(p, t) &&
+        !((wgmma_converts(p) || p->ragged) && wgmma_strips_in_tile(p, t) > 0))
+        return false;
+    return t->tile_n <= (problem_promotes(p) ? 192 : 256) &&
+           t->tile_k / wgmma_step_scales(p, t).group_k * TILE_M <= WGMMA_MAX_STEP_GROUPS;
+}
+
+/* Writers that convert are not free to write one tile during the next. Those that promote take a
+ * buffer at every step. */
+static int accumulator_buffers(const struct problem *p, int tile_n)
+{
+    return wgmma_converts(p) ? 1 : problem_promotes(p) && tile_n <= 128 ? 4 : 2;
 }
 
 static void offer_stages(const struct multiply *multiply, struct tiling t, tiling_visitor offer,
@@ -47,72 +71,105 @@ static void offer_stages(const struct multiply *multiply, struct tiling t, tilin
         offer(&t, user);
 }
 
-static void propose(const struct multiply *multiply, tiling_visitor offer, void *user)
+static void offer_widths(const struct multiply *multiply, struct tiling t, tiling_visitor offer,
+                         void *user)
 {
     static const int widths[] = {16, 32, 64, 96, 128, 192, 256};
-    static const int clusters[][2] = {{1, 1}, {2, 1}, {2, 2}};
     const struct problem *p = &multiply->problem;
-    /* A column-major D may be stored from registers, which leaves fewer for the accumulators. */
-    const int widest = p->d.layout == JIT_GEMM_COL_MAJOR ? 128 : 256;
-    struct tiling t = {
-        .tile_m = TILE_M, .tile_k = TILE_K, .warps_m = WRITERS, .accumulator_buffers = 2};
-    t.warps_k = t.residents = t.cluster_k = 1;
-    for (int i = 0; i < COUNT_OF(clusters); i++) {
-        t.cluster_m = clusters[i][0];
-        t.cluster_n = clusters[i][1];
-        for (int j = 0, covered = 0; j < COUNT_OF(widths) && covered < p->n; j++) {
-            t.tile_n = widths[j];
-            if (t.tile_n > widest || !has_instruction(p, &t) || !suits_cluster(multiply, &t))
-                continue;
-            offer_stages(multiply, t, offer, user);
-            covered = t.tile_n;
-        }
+    for (int i = 0, covered = 0; i < COUNT_OF(widths) && covered < p->n; i++) {
+        t.tile_n = widths[i];
+        t.accumulator_buffers = accumulator_buffers(p, t.tile_n);
+        t.keeps_k_whole = is_wide_and_transposed(p, &t);
+        if (!fits_registers(p, &t) || !has_instruction(p, &t) || !suits_cluster(multiply, &t))
+            continue;
+        offer_stages(multiply, t, offer, user);
+        covered = t.tile_n;
     }
 }
 
-/* What an H100 takes, and not fitted to these cards. Cycles, unless the name says otherwise. */
+static void propose(const struct multiply *multiply, tiling_visitor offer, void *user)
+{
+    static const int clusters[][2] = {{1, 1}, {2, 1}, {2, 2}};
+    const struct problem *p = &multiply->problem;
+    struct tiling t = {.tile_m = TILE_M, .warps_m = WRITERS};
+    t.warps_k = t.residents = t.cluster_k = 1;
+    /* A step is a line of A, or for weights also half of one. */
+    const int line = WGMMA_LINE_BYTES * 8 / dtype_bits(p->a.dtype);
+    for (int i = 0; i < COUNT_OF(clusters); i++) {
+        t.cluster_m = clusters[i][0];
+        t.cluster_n = clusters[i][1];
+        for (t.tile_k = (int)min64(line, 128); t.tile_k <= line; t.tile_k *= 2)
+            offer_widths(multiply, t, offer, user);
+    }
+}
+
+/* ---- Cost ---- */
+
+/* After what an H100 takes, and not fitted to these cards. Cycles, unless the name says otherwise.
+ */
 static const double guess_start_us = 2.1;
 static const double guess_cluster_start_us = 0.3;
 static const double guess_line = 1.24;
+static const double guess_weight = 0.04; /* to convert one */
+static const double guess_sum = 0.025;   /* to promote one */
 static const double guess_tile = 1020;
 static const double guess_byte = 0.026;
 static const double guess_memory_cost = 1;
 static const double guess_sharpness = 4;
 
+static double step_cycles(const struct problem *p, const struct tiling *t)
+{
+    const double bits_a_cycle = 4096 * 16; /* of multiply-adds, from the data sheet */
+    const double of_a = t->tile_k * dtype_bits(p->a.dtype),
+                 of_b = t->tile_k * dtype_bits(p->b.dtype);
+    const double loaded_bits = of_a * TILE_M / t->cluster_n + of_b * t->tile_n / t->cluster_m;
+    const double units[] = {
+        TILE_M * t->tile_n * of_b / bits_a_cycle,
+        guess_line * loaded_bits / (8 * WGMMA_LINE_BYTES),
+        wgmma_converts(p) * guess_weight * TILE_M * t->tile_k,
+        problem_promotes(p) * guess_sum * TILE_M * t->tile_n,
+    };
+    return soft_maximum(units, COUNT_OF(units), guess_sharpness);
+}
+
 static double estimate_us(const struct multiply *multiply, const struct tiling *t)
 {
-    const double multiply_adds = 4096; /* a cycle, from the data sheet */
-    const double lines = (double)TILE_M / t->cluster_n + (double)t->tile_n / t->cluster_m;
-    const double units[] = {TILE_M * TILE_K * t->tile_n / multiply_adds, guess_line * lines};
-    const double step = soft_maximum(units, COUNT_OF(units), guess_sharpness);
-    const double loop = step * (double)divide_up(multiply_split_k(multiply), TILE_K);
-    const double finish =
-        guess_tile + guess_byte * TILE_M * t->tile_n * dtype_bytes(multiply->problem.d.dtype);
+    const struct problem *p = &multiply->problem;
+    const double loop =
+        step_cycles(p, t) * (double)divide_up(multiply_split_k(multiply), t->tile_k);
+    const double finish = guess_tile + guess_byte * TILE_M * t->tile_n * dtype_bytes(p->d.dtype);
+    const bool overlaps = !wgmma_converts(p) && !problem_promotes(p);
     const int cluster = t->cluster_m * t->cluster_n;
     const double waves =
         ceil(multiply_tiles(multiply, TILE_M * t->cluster_m, t->tile_n * t->cluster_n) /
              fmax(floor(multiply_usable_multiprocessors(multiply, cluster) / cluster), 1));
-    const double cycles = loop + (waves - 1) * fmax(loop, finish) + finish;
+    const double cycles =
+        loop + finish + (waves - 1) * (overlaps ? fmax(loop, finish) : loop + finish);
     const double times[] = {cycles / multiply->device->target.cycles_per_us,
                             multiply_memory_us(multiply, guess_memory_cost, guess_memory_cost)};
     return guess_start_us + (cluster > 1) * guess_cluster_start_us +
            soft_maximum(times, COUNT_OF(times), guess_sharpness);
 }
 
-static void describe(const struct tiling *t, char *text, size_t size)
+/* ---- Source and launch ---- */
+
+static const char *kind_of(const struct problem *p)
 {
-    snprintf(text, size, "%dx%d stages%d%s", t->tile_m, t->tile_n, t->stages,
-             t->cluster_n > 1   ? " cluster2x2x1"
-             : t->cluster_m > 1 ? " cluster2x1x1"
-                                : "");
+    return p->tf32 ? "tf32" : dtype_is_fp8(p->b.dtype) ? "f8f6f4" : "f16";
 }
 
-/* For 16-bit operands and fp32 accumulators. */
+/* Within its kind. */
+static uint32_t type_code(int64_t dtype)
+{
+    return dtype == JIT_GEMM_F32 ? 2 : dtype == JIT_GEMM_BF16 || dtype == JIT_GEMM_F8_E5M2;
+}
+
 static uint32_t instruction_descriptor(const struct problem *p, const struct tiling *t)
 {
-    const uint32_t f32_accumulators = 1, type = p->a.dtype == JIT_GEMM_BF16;
+    const uint32_t f32_accumulators = 1, of_b = type_code(p->b.dtype);
+    const uint32_t of_a = wgmma_converts(p) ? of_b : type_code(p->a.dtype);
     const uint32_t a_across = !problem_a_is_k_major(p), b_across = !problem_b_is_k_major(p);
-    return f32_accumulators << 4 | type << 7 | type << 10 | a_across << 15 | b_across << 16 |
+    return f32_accumulators << 4 | of_a << 7 | of_b << 10 | a_across << 15 | b_across << 16 |
            (uint32_t)t->tile_n / 8 << 17 | (uint32_t)(t->tile_m * wgmma_peers(t)) / 16 << 24;
 }
 
@@ -130,16 +187,19 @@ static void instantiate(const struct multiply *multiply, const struct tiling *t,
                         struct plan_builder *builder, struct step *step, struct source *source)
 {
     const struct problem *p = &multiply->problem;
-    step->threads = 32 * (WRITERS + 2);
+    step->threads = 32 * (WRITERS + 2 + (wgmma_step_scales(p, t).count ? SCALE_WARPS : 0));
     wgmma_instantiate_pipeline(multiply, t, builder, step, source);
+    source_append(source, "#define TENSOR_KIND \"kind::%s\"\n", kind_of(p));
     source_append(source, "constexpr unsigned INSTRUCTION = %#" PRIx32 ";\n",
                   instruction_descriptor(p, t));
     source_append(source,
                   "constexpr unsigned long long A_FORM = %#" PRIx64 ", B_FORM = %#" PRIx64 ";\n",
                   operand_form(problem_a_is_k_major(p)), operand_form(problem_b_is_k_major(p)));
     source_constant(source, "ACCUMULATOR_BUFFERS", t->accumulator_buffers);
-    source_constant(source, "TENSOR_COLUMNS",
-                    power_of_two_at_most(2LL * t->accumulator_buffers * t->tile_n - 1));
+    source_constant(source, "SCALE_WARPS", SCALE_WARPS);
+    const int columns =
+        t->accumulator_buffers * t->tile_n + wgmma_weight_buffers(p, t) * t->tile_k / 2;
+    source_constant(source, "TENSOR_COLUMNS", power_of_two_at_most(2LL * columns - 1));
 }
 
 const struct family tcgen05_family = {
@@ -152,6 +212,6 @@ const struct family tcgen05_family = {
     .can_give_up = true,
     .propose = propose,
     .estimate_us = estimate_us,
-    .describe = describe,
+    .describe = wgmma_describe,
     .instantiate = instantiate,
 };

@@ -7,23 +7,10 @@ enum { WARPGROUP = 128 };
 
 static bool serves(const struct problem *p, const struct target *target)
 {
-    /* Only 16-bit pairs can be transposed on the way in, or go through the unaligned loader. Only A
-     * may come from registers, so weights are served swapped. */
-    const bool is_plain =
-        problem_a_is_k_major(p) && problem_b_is_k_major(p) && !p->a.unaligned && !p->b.unaligned;
-    const bool b_is_16_bit = dtype_bits(p->b.dtype) == 16;
-    const bool has_instruction =
-        wgmma_converts(p) ? b_is_16_bit : p->tf32 || dtype_is_fp8(p->a.dtype);
-    /* A step of the unaligned loader must start at a multiple of 64. */
-    if (p->ragged == JIT_GEMM_RAGGED_K && (p->a.unaligned || p->b.unaligned))
-        return false;
-    if (problem_runs_in_strips(p) && !wgmma_serves_program(p))
-        return false;
-    return target_runs(target, FEATURE_WGMMA) && problem_fits_32_bits(p) &&
-           ((b_is_16_bit && p->a.dtype == p->b.dtype) || (has_instruction && is_plain));
+    return target_runs(target, FEATURE_WGMMA) && wgmma_pipeline_serves(p);
 }
 
-static void describe(const struct tiling *t, char *text, size_t size)
+void wgmma_describe(const struct tiling *t, char *text, size_t size)
 {
     char cluster[20] = "";
     if (t->cluster_m * t->cluster_n * t->cluster_k > 1)
@@ -95,6 +82,7 @@ static void instantiate(const struct multiply *multiply, const struct tiling *t,
     step->threads = threads_of(p, t);
     wgmma_instantiate_pipeline(multiply, t, b, step, source);
     spell_instruction(p, t, source);
+    source_constant(source, "SCALE_WARPS", 3);
     source_constant(source, "PRODUCER_REGISTERS", producer_registers(p, t));
 }
 
@@ -107,6 +95,6 @@ const struct family wgmma_family = {
     .runs_epilogues_in_strips = true,
     .propose = wgmma_propose,
     .estimate_us = wgmma_estimate_us,
-    .describe = describe,
+    .describe = wgmma_describe,
     .instantiate = instantiate,
 };

@@ -16,6 +16,16 @@ static inline int wgmma_peers(const struct tiling *t)
     return t->accumulator_buffers ? t->cluster_m : 1;
 }
 
+/* Of tcgen05: how many steps of converted weights fit in half of tensor memory. */
+static inline int wgmma_weight_buffers(const struct problem *p, const struct tiling *t)
+{
+    return t->accumulator_buffers && wgmma_converts(p) ? 512 / t->tile_k : 0;
+}
+
+/* ---- In wgmma.c ---- */
+
+void wgmma_describe(const struct tiling *tiling, char *text, size_t size);
+
 /* ---- In wgmma_layout.c ---- */
 
 /* A stage is made of lines this long: tile_m of them for A, then B's. Weights' may be shorter. */
@@ -39,6 +49,9 @@ struct step_scales {
     int of_a, zeros, of_b, count;
 };
 
+/* Of weights in a step, whose scales the warps that fetch them hold in their registers. */
+enum { WGMMA_MAX_STEP_GROUPS = 512 };
+
 struct step_scales wgmma_step_scales(const struct problem *problem, const struct tiling *tiling);
 
 /* D is written in strips: how many a warp has in a tile, is usually given room for, and has
@@ -57,6 +70,9 @@ int wgmma_lay_out(const struct problem *problem, const struct tiling *tiling, in
 bool wgmma_fits(const struct multiply *multiply, const struct tiling *tiling, int strips);
 
 /* ---- In wgmma_pipeline.c ---- */
+
+/* Can the producer load these operands, and the stores write the result? */
+bool wgmma_pipeline_serves(const struct problem *problem);
 
 /* A family's instantiate, but for its threads and the tensor cores' constants. */
 void wgmma_instantiate_pipeline(const struct multiply *multiply, const struct tiling *t,

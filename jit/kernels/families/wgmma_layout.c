@@ -135,6 +135,8 @@ int wgmma_lay_out(const struct problem *p, const struct tiling *t, int strips,
     place(&l, "ANSWERS", tell(&l, "ANSWER_COUNT", answers) * WIDE_BYTES);
     place(&l, "ANSWER_BARRIERS", answers * BARRIER_PAIR_BYTES);
     place(&l, "BUFFER_BARRIERS", t->accumulator_buffers * BARRIER_PAIR_BYTES);
+    place(&l, "WEIGHT_BARRIERS",
+          tell(&l, "WEIGHT_BUFFERS", wgmma_weight_buffers(p, t)) * BARRIER_PAIR_BYTES);
     place(&l, "ALLOCATION", t->accumulator_buffers ? 8 : 0);
     place(&l, "GIVEN_UP", t->accumulator_buffers ? 8 : 0);
     return tell(&l, "SHARED_BYTES", l.end);

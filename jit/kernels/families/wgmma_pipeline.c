@@ -5,6 +5,24 @@
 #include "jit/base/util.h"
 #include "jit/kernels/families/maps.h"
 
+bool wgmma_pipeline_serves(const struct problem *p)
+{
+    /* Only 16-bit pairs can be transposed on the way in, or go through the unaligned loader. Only A
+     * may be converted on the way, so weights are served swapped. */
+    const bool is_plain =
+        problem_a_is_k_major(p) && problem_b_is_k_major(p) && !p->a.unaligned && !p->b.unaligned;
+    const bool b_is_16_bit = dtype_bits(p->b.dtype) == 16;
+    const bool has_instruction =
+        wgmma_converts(p) ? b_is_16_bit : p->tf32 || dtype_is_fp8(p->a.dtype);
+    /* A step of the unaligned loader must start at a multiple of 64. */
+    if (p->ragged == JIT_GEMM_RAGGED_K && (p->a.unaligned || p->b.unaligned))
+        return false;
+    if (problem_runs_in_strips(p) && !wgmma_serves_program(p))
+        return false;
+    return problem_fits_32_bits(p) &&
+           ((b_is_16_bit && p->a.dtype == p->b.dtype) || (has_instruction && is_plain));
+}
+
 /* What one block holds of A or B. */
 static struct factor block_factor(const struct problem *p, const struct tiling *t, bool is_a)
 {

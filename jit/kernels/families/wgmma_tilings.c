@@ -3,10 +3,7 @@
 
 #include "jit/base/util.h"
 
-enum {
-    MAX_STAGES = 16,
-    MAX_STEP_GROUPS = 512, /* of weights, whose scales three warps hold in their registers */
-};
+enum { MAX_STAGES = 16 };
 
 struct proposal {
     const struct multiply *multiply;
@@ -214,7 +211,7 @@ void wgmma_propose(const struct multiply *multiply, tiling_visitor offer, void *
         t.cluster_m = t.cluster_n = t.cluster_k = 1;
         t.tile_k = (int)max64((int64_t)line_of_b * t.warps_k, longest / 2);
         for (; suits(p, &t) && t.tile_k <= longest; t.tile_k *= 2)
-            if (t.tile_k / wgmma_step_scales(p, &t).group_k * t.tile_m <= MAX_STEP_GROUPS)
+            if (t.tile_k / wgmma_step_scales(p, &t).group_k * t.tile_m <= WGMMA_MAX_STEP_GROUPS)
                 offer_widths(&proposal, t);
     }
 }

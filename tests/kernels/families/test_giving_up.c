@@ -101,6 +101,12 @@ TEST(clusters_give_up_too)
         "s/for_cluster(next.full(),/for_cluster(next.full() + 8 * (threadIdx.x < 32),/");
 }
 
+TEST(so_do_writers_that_promote_or_convert)
+{
+    assert_gives_up("fp8-block", "cluster2x1x1", "s/WRITERS_SCALE \\* WRITERS/WRITERS + 1/");
+    assert_gives_up("w4a16", "cluster2x1x1", "s/tell_leader(buffer.full());//");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -108,6 +114,7 @@ int main(void)
         cmocka_unit_test(a_kernel_that_would_hang_gives_way_to_mma),
         cmocka_unit_test(so_does_one_that_would_hang_only_after_writing_all_of_d),
         cmocka_unit_test(clusters_give_up_too),
+        cmocka_unit_test(so_do_writers_that_promote_or_convert),
     };
     return RUN_TESTS(tests);
 }

@@ -13,7 +13,8 @@ static void assert_source_has(const char *class, int tile_n, int peers, const ch
     const struct problem problem = class_problem(class_named(class), nominal_sizes[0]);
     struct candidates list;
     assert_ok(candidates_list(&problem, &device, family_bit(&tcgen05_family), &list));
-    struct candidate candidate = {&tcgen05_family, list.items[0].tiling, .splits = 1};
+    struct candidate candidate = {&tcgen05_family, list.items[0].tiling, .splits = 1,
+                                  .swapped = dtype_is_integer(problem.b.dtype)};
     free(list.items);
     candidate.tiling.tile_n = tile_n;
     candidate.tiling.cluster_m = peers;
@@ -34,9 +35,11 @@ TEST(instruction_descriptors)
         int tile_n, peers;
         uint32_t wanted;
     } cases[] = {
-        {"bf16-nt", 128, 1, 0x08200490}, {"bf16-nn", 256, 1, 0x08410490},
-        {"f16-tt", 16, 1, 0x08048010},   {"f16-tn", 192, 1, 0x08318010},
-        {"bf16-nt", 256, 2, 0x10400490},
+        {"bf16-nt", 128, 1, 0x08200490},      {"bf16-nn", 256, 1, 0x08410490},
+        {"f16-tt", 16, 1, 0x08048010},        {"f16-tn", 192, 1, 0x08318010},
+        {"bf16-nt", 256, 2, 0x10400490},      {"tf32-nt", 128, 1, 0x08200910},
+        {"fp8-row-fast", 128, 1, 0x08200090}, {"fp8-block-lines-batch", 128, 2, 0x10200410},
+        {"w4a16", 64, 1, 0x08100490},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         char wanted[64];
@@ -54,7 +57,14 @@ TEST(shared_memory_descriptors)
 
 /* As nvdisasm shows them: an instruction is 16 aligned bytes, and starts with its opcode and a
  * predicate. */
-enum { UTCHMMA = 0x5ea, UTCBAR = 0x3e9, LDTM = 0x9ee, UGETNEXTWORKID = 0x3ca };
+enum {
+    UTCMMA = 0x5ea,        /* of every kind */
+    UTCMMA_STORED = 0x9ea, /* with A in tensor memory */
+    UTCBAR = 0x3e9,
+    LDTM = 0x9ee,
+    STTM = 0x9ed,
+    UGETNEXTWORKID = 0x3ca,
+};
 
 static int count_instructions(const struct binary *binary, unsigned opcode)
 {
@@ -74,14 +84,18 @@ static void assert_sound(const struct pick *pick, const struct build *build, int
         assert_true(++step < build->program.plan.step_count);
     const struct binary *binary = build->program.binaries[step];
     assert_true(build->program.plan.steps[step].shared_bytes <= shared_bytes);
-    assert_true(count_instructions(binary, UTCHMMA) >= 4);
+    const bool has_weights = dtype_is_integer(problem_classes[pick->class].b_dtype);
+    const int slices = pick->candidate.tiling.tile_k / 16;
+    assert_true(has_weights ? count_instructions(binary, UTCMMA_STORED) >= slices
+                            : count_instructions(binary, UTCMMA) >= 4);
+    assert_true(!has_weights || count_instructions(binary, STTM) >= slices);
     assert_true(count_instructions(binary, UTCBAR) >= 2);
     assert_true(count_instructions(binary, LDTM) >= pick->candidate.tiling.tile_n / 8);
     assert_int_equal(count_instructions(binary, UGETNEXTWORKID) > 0,
                      pick->candidate.tiling.cluster_n > 1);
 }
 
-static void check_sample(const char *target, int count)
+static void check_sample(const char *target, const char *classes, int count)
 {
     jit_gemm_options options = jit_gemm_options_init();
     options.cache_dir = "none";
@@ -90,6 +104,7 @@ static void check_sample(const char *target, int count)
     const struct device_info device = device_with_compiler(context, target);
 
     setenv("JIT_GEMM_TEST_FAMILIES", "tcgen05", 1);
+    setenv("JIT_GEMM_SWEEP_CLASS", classes, 1);
     struct picks picks = picks_choose(&device, count);
     for (int i = 0; i < picks.count; i += 4)
         picks.items[i].candidate.tiling.gives_up = true;
@@ -104,8 +119,11 @@ static void check_sample(const char *target, int count)
 
 TEST(a_covering_set_has_the_tensor_instructions_and_no_spills)
 {
-    check_sample("sm_100a", 14);
-    check_sample("sm_103", 2);
+    check_sample("sm_100a", "", 10);
+    check_sample("sm_100a", "tf32", 1);
+    check_sample("sm_100a", "fp8-block", 2);
+    check_sample("sm_100a", "a16", 2);
+    check_sample("sm_103", "", 2);
 }
 
 int main(void)

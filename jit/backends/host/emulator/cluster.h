@@ -47,6 +47,7 @@ struct work {
         struct {
             struct matrix a, b;
             struct accumulator *accumulator;
+            unsigned stored_a; /* its tensor address, if `a` has no rows */
             bool adds;
         } product;
         float *registers;
@@ -66,7 +67,7 @@ struct thread {
     bool retries; /* its instruction could not finish */
     bool is_out_of_time;
     bool needs_fence_before, needs_fence_after; /* tcgen05's */
-    struct queue copies, bulk_stores, tensor_loads;
+    struct queue copies, bulk_stores, tensor_loads, tensor_stores;
 };
 
 /* The registers of a warp's 16 rows, while wgmma has them. */
@@ -266,10 +267,13 @@ uint64_t factors_read(const struct work *work, float *a, float *b);
 void matrices_multiply(float *sums, unsigned pitch, const float *a, unsigned rows, const float *b,
                        unsigned columns, unsigned depth);
 
+/* Sums of FP8 products keep 14 bits on an H100, and the manual promises no more of any card. */
+void truncate_fp8_sums(float *sums, unsigned count);
+
 /* ---- In wgmma.c and tcgen05.c ---- */
 
 instruction_function wgmma_fence, wgmma, wgmma_commit, wgmma_wait;
 instruction_function tcgen05_alloc, tcgen05_dealloc, tcgen05_fence_before, tcgen05_fence_after,
-    tcgen05_mma, tcgen05_commit, tcgen05_ld, tcgen05_wait_ld;
+    tcgen05_mma, tcgen05_commit, tcgen05_ld, tcgen05_wait_ld, tcgen05_st, tcgen05_wait_st;
 
 #endif

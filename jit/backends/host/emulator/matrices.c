@@ -124,3 +124,14 @@ matrices_multiply(float *sums, unsigned pitch, const float *a, unsigned rows, co
         }
     }
 }
+
+void truncate_fp8_sums(float *sums, unsigned count)
+{
+    enum { FP8_LOST_BITS = 10 }; /* of fp32's 24 */
+    for (unsigned i = 0; i < count; i++) {
+        uint32_t bits;
+        memcpy(&bits, &sums[i], sizeof bits);
+        bits &= ~0U << FP8_LOST_BITS;
+        memcpy(&sums[i], &bits, sizeof bits);
+    }
+}

@@ -1,9 +1,9 @@
-/* Blackwell's tensor cores and tensor memory, for kind::f16 and 128 rows in each block. Row r of a
+/* Blackwell's tensor cores and tensor memory, for 128 rows in each block. Row r of a
  * block's accumulators is then lane r of its tensor memory. With cta_group::2, each block of a CTA
  * pair has its own rows of A, and half of B's columns: the even block the first half. */
 #include "jit/backends/host/emulator/cluster.h"
 
-enum { TENSOR_LANES = 128, TENSOR_COLUMNS = 512, DEPTH = 16, MAX_PEERS = 2 };
+enum { TENSOR_LANES = 128, TENSOR_COLUMNS = 512, MAX_PEERS = 2, STORED_COLUMNS = 8 };
 
 /* ---- Order among threads ---- */
 
@@ -11,6 +11,8 @@ void tcgen05_fence_before(struct thread *thread)
 {
     if (thread->tensor_loads.count > 0)
         fault(thread, "makes a tcgen05.fence with no tcgen05.wait::ld after its tcgen05.ld");
+    if (thread->tensor_stores.count > 0)
+        fault(thread, "makes a tcgen05.fence with no tcgen05.wait::st after its tcgen05.st");
     thread->needs_fence_before = false;
 }
 
@@ -135,14 +137,23 @@ static void land_load(const struct work *work)
             cells[(thread / 4 + r / 2 * 8) * TENSOR_COLUMNS + thread % 4 * 2 + r % 2];
 }
 
-void tcgen05_ld(struct thread *leader)
+/* The address of the 16 lanes by 8 columns that a warp is to read or write. */
+static unsigned address_for_warp(const struct thread *leader)
 {
     const unsigned address = (unsigned)operand(leader, 0), lane = address >> 16;
     if (lane / LANES != leader->fiber.number / LANES % 4 || lane % 16 != 0)
-        fault(leader, "reads from lane %u of tensor memory, which its warp cannot", lane);
+        fault(leader, "gives %s lane %u of tensor memory, which its warp cannot reach",
+              instruction_name(leader), lane);
     check_no_product_in(leader, address, 8);
-    for (struct thread *thread = leader; thread < leader + LANES; thread++) {
+    for (const struct thread *thread = leader; thread < leader + LANES; thread++)
         check_fenced(thread);
+    return address;
+}
+
+void tcgen05_ld(struct thread *leader)
+{
+    const unsigned address = address_for_warp(leader);
+    for (struct thread *thread = leader; thread < leader + LANES; thread++) {
         struct work work = work_for(thread, land_load);
         work.address = address;
         work.registers = memset(pointer_operand(thread, 1), POISON, 4 * sizeof(float));
@@ -156,6 +167,38 @@ void tcgen05_wait_ld(struct thread *leader)
     for (struct thread *thread = leader; thread < leader + LANES; thread++) {
         thread->tensor_loads.groups++;
         queue_wait(&thread->tensor_loads, 0);
+    }
+}
+
+/* Thread 4 g + t has column t of lanes g and g + 8, and then column 4 + t of the same. */
+static void land_store(const struct work *work)
+{
+    const unsigned thread = work->issuer->fiber.number % LANES;
+    float *cells = cells_at(work->issuer, work->block, work->address, 8);
+    for (size_t r = 0; r < 4; r++)
+        memcpy(&cells[(thread / 4 + r % 2 * 8) * TENSOR_COLUMNS + r / 2 * 4 + thread % 4],
+               work->piece + 4 * r, 4);
+}
+
+void tcgen05_st(struct thread *leader)
+{
+    const unsigned address = address_for_warp(leader);
+    for (struct thread *thread = leader; thread < leader + LANES; thread++) {
+        struct work work = work_for(thread, land_store);
+        work.address = address;
+        memset(work.piece, POISON, PIECE);
+        land_store(&work);
+        memcpy(work.piece, pointer_operand(thread, 1), PIECE);
+        queue_add(&thread->tensor_stores, work);
+        thread->needs_fence_before = true;
+    }
+}
+
+void tcgen05_wait_st(struct thread *leader)
+{
+    for (struct thread *thread = leader; thread < leader + LANES; thread++) {
+        thread->tensor_stores.groups++;
+        queue_wait(&thread->tensor_stores, 0);
     }
 }
 
@@ -176,17 +219,40 @@ static void add_to_pipeline(struct work work)
     queue_add(&work.block->cluster->loose, work);
 }
 
+/* Row r of A is in lane r, with its elements packed along the columns. Returns its digest. */
+static uint64_t stored_a_read(const struct work *work, const struct block *block, float *values)
+{
+    const float *cells = cells_at(work->issuer, block, work->product.stored_a, STORED_COLUMNS);
+    const enum element element = work->product.a.element;
+    uint64_t digest = 0;
+    for (size_t i = 0; i < 2L * TENSOR_LANES; i++) {
+        const size_t row = i / 2, k = i % 2 * element_depth(element) / 2;
+        _Alignas(PIECE) char piece[PIECE];
+        digest =
+            digest_with(digest, memcpy(piece, cells + row * TENSOR_COLUMNS + i % 2 * 4, PIECE));
+        if (values)
+            piece_decode(element, piece, values + k * TENSOR_LANES + row, TENSOR_LANES);
+    }
+    return digest;
+}
+
+struct factors {
+    float a[MAX_DEPTH * TENSOR_LANES], b[MAX_DEPTH * MAX_ROWS];
+};
+
 /* The descriptors name the same places in each peer. Returns the digest of them all. */
-static uint64_t peers_read(const struct work *work, float (*a)[DEPTH * TENSOR_LANES],
-                           float (*b)[DEPTH * MAX_ROWS])
+static uint64_t peers_read(const struct work *work, struct factors *of_peers)
 {
     uint64_t digest = 0;
     for (unsigned peer = 0; peer < peers_of(work->issuer); peer++) {
         const struct block *block = peer_of(work->issuer, peer);
+        float *a = of_peers ? of_peers[peer].a : NULL, *b = of_peers ? of_peers[peer].b : NULL;
         struct work there = *work;
         there.product.a.start = address_in(block, work->product.a.start);
         there.product.b.start = address_in(block, work->product.b.start);
-        digest = 5 * digest + factors_read(&there, a ? a[peer] : NULL, b ? b[peer] : NULL);
+        digest = 5 * digest + factors_read(&there, a, b);
+        if (work->product.a.rows == 0)
+            digest += stored_a_read(work, block, a);
     }
     return digest;
 }
@@ -194,59 +260,92 @@ static uint64_t peers_read(const struct work *work, float (*a)[DEPTH * TENSOR_LA
 static void land_product(const struct work *work)
 {
     const unsigned peers = peers_of(work->issuer), each = work->product.b.rows;
-    float a[MAX_PEERS][DEPTH * TENSOR_LANES], b[MAX_PEERS][DEPTH * MAX_ROWS];
-    check_digest(work, peers_read(work, a, b));
+    const unsigned columns = peers * each, depth = element_depth(work->product.b.element);
+    struct factors factors[MAX_PEERS];
+    if (peers_read(work, factors) != work->digest)
+        fault(work->issuer, "has a %s in flight while the memory that it reads changes",
+              work->name);
     for (unsigned down = 0; down < peers; down++) {
-        float *sums =
-            cells_at(work->issuer, peer_of(work->issuer, down), work->address, peers * each);
+        float *sums = cells_at(work->issuer, peer_of(work->issuer, down), work->address, columns);
         for (unsigned lane = 0; !work->product.adds && lane < TENSOR_LANES; lane++)
-            memset(sums + lane * TENSOR_COLUMNS, 0, sizeof *sums * peers * each);
+            memset(sums + lane * TENSOR_COLUMNS, 0, columns * sizeof *sums);
         for (unsigned across = 0; across < peers; across++)
-            matrices_multiply(sums + across * each, TENSOR_COLUMNS, a[down], TENSOR_LANES,
-                              b[across], each, DEPTH);
+            matrices_multiply(sums + across * each, TENSOR_COLUMNS, factors[down].a, TENSOR_LANES,
+                              factors[across].b, each, depth);
+        for (unsigned lane = 0; depth == MAX_DEPTH && lane < TENSOR_LANES; lane++)
+            truncate_fp8_sums(sums + lane * TENSOR_COLUMNS, columns);
     }
 }
 
-/* Bits 46 to 48 of a matrix descriptor are fixed at 1, and its swizzle is from bit 61. The
- * instruction descriptor has the types of A and B from bits 7 and 10, and whether they are
- * transposed at 15 and 16. */
+enum { D_ADDRESS, A_PLACE, B_DESCRIPTOR, INSTRUCTION, INPUT_D, KIND };
+
+/* The instruction descriptor has three bits for A's type from bit 7, and for B's from bit 10. */
+static enum element element_of(const struct thread *thread, int which)
+{
+    static const struct {
+        const char *kind;
+        unsigned code;
+    } types[] = {[F16] = {"kind::f16", 0},
+                 [BF16] = {"kind::f16", 1},
+                 [TF32] = {"kind::tf32", 2},
+                 [E4M3] = {"kind::f8f6f4", 0},
+                 [E5M2] = {"kind::f8f6f4", 1}};
+    const char *kind = pointer_operand(thread, KIND);
+    const unsigned code = operand(thread, INSTRUCTION) >> (7 + 3 * which) & 7;
+    for (enum element element = F16; element <= E5M2; element++)
+        if (code == types[element].code && strcmp(kind, types[element].kind) == 0)
+            return element;
+    fault(thread, "gives tcgen05.mma.%s the type %u, which is wrong or not emulated", kind, code);
+}
+
+/* Bits 46 to 48 of a matrix descriptor are fixed at 1, and its swizzle is from bit 61. Bits 15 and
+ * 16 of the instruction descriptor say whether A and B are transposed. */
 static struct matrix described(const struct thread *thread, int which, unsigned rows)
 {
     static const unsigned swizzles[8] = {[0] = PIECE, [2] = 128, [4] = 64, [6] = 32};
-    const uint64_t descriptor = operand(thread, 1 + which), instruction = operand(thread, 3);
-    if ((descriptor >> 46 & 7) != 1)
+    const uint64_t descriptor = operand(thread, A_PLACE + which);
+    struct matrix matrix = {0};
+    if (rows > 0 && (descriptor >> 46 & 7) != 1)
         fault(thread, "gives tcgen05.mma the descriptor %#llx, which is not Blackwell's",
               (unsigned long long)descriptor);
-    struct matrix matrix = matrix_described(thread, descriptor, swizzles[descriptor >> 61]);
-    matrix.element = instruction >> (7 + 3 * which) & 1 ? BF16 : F16;
-    matrix.transposed = instruction >> (15 + which) & 1;
+    if (rows > 0)
+        matrix = matrix_described(thread, descriptor, swizzles[descriptor >> 61]);
+    matrix.element = element_of(thread, which);
+    matrix.transposed = operand(thread, INSTRUCTION) >> (15 + which) & 1;
     matrix.rows = rows;
+    if (matrix.transposed && (rows == 0 || element_depth(matrix.element) != 16))
+        fault(thread, "has tcgen05.mma transpose an operand, which is wrong or not emulated");
     return matrix;
 }
 
+/* Widths go in steps of 16. CUTLASS asks for 32 where a pair has its A in tensor memory. */
 void tcgen05_mma(struct thread *thread)
 {
     /* The accumulators' type is from bit 4, N / 8 from 17, and M / 16 from 24. */
     const unsigned peers = peers_of(thread);
     const uint32_t fixed = 1 << 4 | peers * TENSOR_LANES / 16 << 24;
-    const uint32_t varying = 1 << 7 | 1 << 10 | 3 << 15 | 63 << 17;
-    const uint32_t instruction = (uint32_t)operand(thread, 3),
+    const uint32_t varying = 63 << 7 | 3 << 15 | 63 << 17;
+    const uint32_t instruction = (uint32_t)operand(thread, INSTRUCTION),
                    columns = (instruction >> 17 & 63) * 8;
+    const bool is_stored = thread->fiber.instruction == PTX_TCGEN05_MMA_STORED;
     check_fenced(thread);
     struct work work = work_for(thread, land_product);
-    work.address = (unsigned)operand(thread, 0);
+    work.address = (unsigned)operand(thread, D_ADDRESS);
     cells_at(thread, thread->block, work.address, columns);
-    work.product.a = described(thread, 0, TENSOR_LANES);
+    work.product.a = described(thread, 0, is_stored ? 0 : TENSOR_LANES);
     work.product.b = described(thread, 1, columns / peers);
-    work.product.adds = operand(thread, 4);
-    if ((instruction & ~varying) != fixed || columns % 16 != 0 || columns == 0 ||
-        columns > MAX_ROWS || work.product.a.element != work.product.b.element ||
-        work.address >> 16)
+    work.product.stored_a = is_stored ? (unsigned)operand(thread, A_PLACE) : 0;
+    work.product.adds = operand(thread, INPUT_D);
+    const bool mixes_halves = element_depth(work.product.a.element) == 16 &&
+                              work.product.a.element != work.product.b.element;
+    if ((instruction & ~varying) != fixed || columns % (is_stored ? 16 * peers : 16) != 0 ||
+        columns == 0 || columns > MAX_ROWS || mixes_halves ||
+        (work.address | work.product.stored_a) >> 16)
         fault(thread,
               "gives tcgen05.mma the instruction descriptor %#x for the address %#x, which "
               "is wrong or not emulated",
               instruction, work.address);
-    work.digest = peers_read(&work, NULL, NULL);
+    work.digest = peers_read(&work, NULL);
     add_to_pipeline(work);
     thread->needs_fence_before = true;
 }

@@ -6,10 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    ROWS = 16,
-    FP8_LOST_BITS = 10, /* of fp32's 24, which sums of FP8 products do not keep */
-};
+enum { ROWS = 16 };
 
 enum { ACCUMULATORS, A_DESCRIPTOR, B_DESCRIPTOR, SCALE_D, FORM, A_REGISTERS };
 
@@ -133,16 +130,6 @@ static void land_product(const struct work *work)
     check_digest(work, factors_read(work, NULL, NULL));
     if (--work->product.accumulator->instructions == 0)
         give_registers_back(work->product.accumulator, work->issuer->warp);
-}
-
-static void truncate_fp8_sums(float *sums, unsigned count)
-{
-    for (unsigned i = 0; i < count; i++) {
-        uint32_t bits;
-        memcpy(&bits, &sums[i], sizeof bits);
-        bits &= ~0U << FP8_LOST_BITS;
-        memcpy(&sums[i], &bits, sizeof bits);
-    }
 }
 
 void wgmma(struct thread *leader)
