@@ -122,6 +122,8 @@ MUTATIONS = [
              "!A_UNALIGNED * tma_a.bytes() + ", "", "wgmma-wide"),
     Mutation("a multicast stage counts one block's warps", "wgmma/kernel.cu",
              "WARPGROUPS_K * MULTICAST", "WARPGROUPS_K", "wgmma", "cluster(2|4|1x2)"),
+    Mutation("tcgen05's stage waits for three of four loading warps", "tcgen05/kernel.cu",
+             "HAS_UNALIGNED * 4", "HAS_UNALIGNED * 3", "tcgen05-unaligned"),
     # Early releases
     Mutation("a stage is released under its wgmma", "wgmma/multiply.cuh",
              "(RELEASES_AT_ONCE ? 0 : 1)", "(RELEASES_AT_ONCE ? 1 : 2)", "wgmma-wide"),
@@ -205,7 +207,7 @@ MUTATIONS = [
     Mutation("tcgen05 drops the tile that it has stolen", "tcgen05/walk.cuh",
              "block >= 0", "block < -1", "tcgen05-stealing"),
     Mutation("tcgen05 promotes a step's sums twice", "tcgen05/issue.cuh",
-             "in(allocation), at, starts_sum", "in(allocation), at, step == 0", "tcgen05-fp8"),
+             "(t),\n                              starts_sum)", "(t), step == 0)", "tcgen05-fp8"),
     Mutation("tcgen05 scales two rows alike", "tcgen05/collect.cuh",
              "of_rows[i / 2 % 2]", "of_rows[0]", "tcgen05-blocks"),
     Mutation("tcgen05 scales two columns alike", "tcgen05/collect.cuh",
@@ -231,6 +233,9 @@ MUTATIONS = [
              "2 * lesser(k_end - k, 64)", "2 * 64", "wgmma-unaligned", "-nt"),
     Mutation("a fitted tile takes too narrow a wgmma", "wgmma/multiply.cuh",
              "columns <= MIDDLE * GRAIN", "columns <= MIDDLE * GRAIN + 8", "wgmma-fitted"),
+    Mutation("a fitted tile takes too narrow a tcgen05.mma", "tcgen05/issue.cuh",
+             "t.column_end - t.column, 1)) / 16", "t.column_end - t.column - 8, 1)) / 16",
+             "tcgen05-fitted"),
     Mutation("skinny reads past K", "skinny/kernel.cu",
              "line < lines && k + beyond + i < k_end", "line < lines", "skinny"),
 ]

@@ -17,8 +17,16 @@ template <int BLOCKS> DEVICE void commit_to(unsigned barrier)
         tensor_commit_in_blocks(barrier, (1 << BLOCKS) - 1 << rank_in_cluster() / BLOCKS * BLOCKS);
 }
 
+// A tile that is fitted to its group multiplies only its own columns. N / 8 is from bit 17.
+DEVICE unsigned instruction_for(const task &t)
+{
+    const unsigned spare = FITS_GROUPS ? (TILE_N - greater(t.column_end - t.column, 1)) / 16 : 0;
+    return INSTRUCTION - (2 * spare << 17);
+}
+
 // `weights` is where the writers have stored them, if A is weights.
-DEVICE void multiply_step(unsigned accumulators, unsigned weights, ring at, bool starts_sum)
+DEVICE void multiply_step(unsigned accumulators, unsigned weights, ring at, unsigned instruction,
+                          bool starts_sum)
 {
     const unsigned long long a = operand_descriptor(A_FORM, at.data());
     const unsigned long long b = operand_descriptor(B_FORM, at.data() + A_BYTES);
@@ -27,9 +35,9 @@ DEVICE void multiply_step(unsigned accumulators, unsigned weights, ring at, bool
         const unsigned long long of_b = b + i / 4 * (B_BLOCK_BYTES / 16) + i % 4 * B_ADVANCE;
         const bool adds = !starts_sum || i > 0;
         if constexpr (CONVERTS)
-            tensor_multiply_stored(accumulators, weights + 8 * i, of_b, INSTRUCTION, adds);
+            tensor_multiply_stored(accumulators, weights + 8 * i, of_b, instruction, adds);
         else
-            tensor_multiply(accumulators, a + i * A_ADVANCE, of_b, INSTRUCTION, adds);
+            tensor_multiply(accumulators, a + i * A_ADVANCE, of_b, instruction, adds);
     }
 }
 
@@ -64,7 +72,8 @@ struct issuer {
             __syncwarp();
             fence_after_wait();
             if (elected() && !has_given_up()) {
-                multiply_step(buffer.in(allocation), weights.in(allocation), at, starts_sum);
+                multiply_step(buffer.in(allocation), weights.in(allocation), at, instruction_for(t),
+                              starts_sum);
                 commit_to<CLUSTER>(at.empty());
                 if (CONVERTS)
                     commit_to<PEERS>(weights.empty());

@@ -25,10 +25,10 @@ template <int BLOCKS> DEVICE void wait_for_all()
 // Returns the address of the block's tensor memory.
 DEVICE unsigned set_up(int warp)
 {
+    constexpr int FILLERS = BY_TMA + HAS_UNALIGNED * 4 + (STEP_SCALES > 0) * SCALE_WARPS;
     if (warp == 0) {
         if (const ring at = {threadIdx.x}; at.stage < STAGES) {
-            barrier_init(at.full(),
-                         1 + (STEP_SCALES > 0) * SCALE_WARPS + is_leader() * (PEERS - 1));
+            barrier_init(at.full(), FILLERS + is_leader() * (PEERS - 1));
             barrier_init(at.empty(), CLUSTER / PEERS + WRITERS_SCALE * WRITERS);
         }
         accumulator_buffer::set_up(1, PEERS * WRITERS);
@@ -57,10 +57,12 @@ DEVICE void produce(const arguments &args, const tensor_maps &maps, task_list &t
     ring at;
     for (tile_walk<1> walk = {tasks}; walk.has_tile(); walk.advance()) {
         walk.ask_for_more();
-        const producer p(args, maps, tasks, walk.number, true);
+        const producer p(args, maps, tasks, walk.number, warp == PRODUCER);
         const bool starts_early = walk.number == tasks.first && !HAS_GROUPS;
         if (starts_early) {
             p.load_constants();
+            if (HAS_UNALIGNED)
+                __syncwarp();
             wait_for_earlier_kernels();
         }
         p.fill(at, starts_early, !STEALS && !tasks.tiles.has(walk.number + tasks.stride));

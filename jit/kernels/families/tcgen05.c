@@ -9,14 +9,12 @@ enum {
     TILE_M = 128,    /* so that each row has a lane of tensor memory */
     WRITERS = 8,     /* warps, beside the producer and the issuer */
     SCALE_WARPS = 2, /* with a third, every thread would have a quarter fewer registers */
-    FEWEST_STAGES = 3,
     MAX_STAGES = 16,
 };
 
 static bool serves(const struct problem *p, const struct target *target)
 {
-    return target_runs(target, FEATURE_TCGEN05) && wgmma_pipeline_serves(p) && !p->a.unaligned &&
-           !p->b.unaligned;
+    return target_runs(target, FEATURE_TCGEN05) && wgmma_pipeline_serves(p);
 }
 
 /* ---- Tilings ---- */
@@ -31,7 +29,8 @@ static bool has_instruction(const struct problem *p, const struct tiling *t)
 static bool suits_cluster(const struct multiply *multiply, const struct tiling *t)
 {
     const struct problem *p = &multiply->problem;
-    const bool may_steal = !p->ragged && !wgmma_converts(p) && !wgmma_step_scales(p, t).count;
+    const bool may_steal = !p->ragged && !wgmma_converts(p) && !wgmma_step_scales(p, t).count &&
+                           !wgmma_unaligned_lines(p, t);
     return t->cluster_m * t->cluster_n <= multiply->multiprocessors &&
            (t->cluster_m == 1 || (p->m > TILE_M && t->tile_n >= 64)) &&
            (t->cluster_n == 1 || (p->n > t->tile_n && may_steal));
@@ -49,7 +48,9 @@ static bool fits_registers(const struct problem *p, const struct tiling *t)
     if (is_wide_and_transposed(p, t) &&
         !((wgmma_converts(p) || p->ragged) && wgmma_strips_in_tile(p, t) > 0))
         return false;
-    return t->tile_n <= (problem_promotes(p) ? 192 : 256) &&
+    return t->tile_n <= (wgmma_unaligned_lines(p, t) ? 128
+                         : problem_promotes(p)       ? 192
+                                                     : 256) &&
            t->tile_k / wgmma_step_scales(p, t).group_k * TILE_M <= WGMMA_MAX_STEP_GROUPS;
 }
 
@@ -63,11 +64,12 @@ static int accumulator_buffers(const struct problem *p, int tile_n)
 static void offer_stages(const struct multiply *multiply, struct tiling t, tiling_visitor offer,
                          void *user)
 {
+    const int fewest = wgmma_unaligned_lines(&multiply->problem, &t) ? 4 : 3;
     t.stages = MAX_STAGES;
-    while (t.stages >= FEWEST_STAGES &&
+    while (t.stages >= fewest &&
            !wgmma_fits(multiply, &t, wgmma_usual_strips(&multiply->problem, &t)))
         t.stages--;
-    if (t.stages >= FEWEST_STAGES)
+    if (t.stages >= fewest)
         offer(&t, user);
 }
 
@@ -112,20 +114,24 @@ static const double guess_cluster_start_us = 0.3;
 static const double guess_line = 1.24;
 static const double guess_weight = 0.04; /* to convert one */
 static const double guess_sum = 0.025;   /* to promote one */
+static const double guess_slide = 1370;  /* for a warp to load 32 unaligned lines */
 static const double guess_tile = 1020;
 static const double guess_byte = 0.026;
 static const double guess_memory_cost = 1;
 static const double guess_sharpness = 4;
 
-static double step_cycles(const struct problem *p, const struct tiling *t)
+static double step_cycles(const struct multiply *multiply, const struct tiling *t)
 {
+    const struct problem *p = &multiply->problem;
+    const double width = wgmma_likely_width(multiply, t);
     const double bits_a_cycle = 4096 * 16; /* of multiply-adds, from the data sheet */
     const double of_a = t->tile_k * dtype_bits(p->a.dtype),
                  of_b = t->tile_k * dtype_bits(p->b.dtype);
-    const double loaded_bits = of_a * TILE_M / t->cluster_n + of_b * t->tile_n / t->cluster_m;
+    const double loaded_bits = of_a * TILE_M / t->cluster_n + of_b * width / t->cluster_m;
     const double units[] = {
-        TILE_M * t->tile_n * of_b / bits_a_cycle,
+        TILE_M * width * of_b / bits_a_cycle,
         guess_line * loaded_bits / (8 * WGMMA_LINE_BYTES),
+        guess_slide * (double)divide_up(wgmma_unaligned_lines(p, t), 128),
         wgmma_converts(p) * guess_weight * TILE_M * t->tile_k,
         problem_promotes(p) * guess_sum * TILE_M * t->tile_n,
     };
@@ -136,7 +142,7 @@ static double estimate_us(const struct multiply *multiply, const struct tiling *
 {
     const struct problem *p = &multiply->problem;
     const double loop =
-        step_cycles(p, t) * (double)divide_up(multiply_split_k(multiply), t->tile_k);
+        step_cycles(multiply, t) * (double)divide_up(multiply_split_k(multiply), t->tile_k);
     const double finish = guess_tile + guess_byte * TILE_M * t->tile_n * dtype_bytes(p->d.dtype);
     const bool overlaps = !wgmma_converts(p) && !problem_promotes(p);
     const int cluster = t->cluster_m * t->cluster_n;
@@ -183,11 +189,16 @@ static uint64_t operand_form(bool k_major)
     return leading_bytes / 16 << 16 | stride_bytes / 16 << 32 | version << 46 | swizzle_128 << 61;
 }
 
+static int loading_warps(const struct problem *p, const struct tiling *t)
+{
+    return wgmma_unaligned_lines(p, t) ? 4 : wgmma_step_scales(p, t).count ? 1 + SCALE_WARPS : 1;
+}
+
 static void instantiate(const struct multiply *multiply, const struct tiling *t,
                         struct plan_builder *builder, struct step *step, struct source *source)
 {
     const struct problem *p = &multiply->problem;
-    step->threads = 32 * (WRITERS + 2 + (wgmma_step_scales(p, t).count ? SCALE_WARPS : 0));
+    step->threads = 32 * (WRITERS + loading_warps(p, t) + 1);
     wgmma_instantiate_pipeline(multiply, t, builder, step, source);
     source_append(source, "#define TENSOR_KIND \"kind::%s\"\n", kind_of(p));
     source_append(source, "constexpr unsigned INSTRUCTION = %#" PRIx32 ";\n",

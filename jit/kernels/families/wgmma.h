@@ -93,4 +93,7 @@ bool wgmma_loads_halves_apart(const struct problem *problem, const struct tiling
 void wgmma_propose(const struct multiply *multiply, tiling_visitor offer, void *user);
 double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *tiling);
 
+/* How many columns a tile multiplies, on average. */
+double wgmma_likely_width(const struct multiply *multiply, const struct tiling *tiling);
+
 #endif

@@ -51,8 +51,7 @@ static const double fit_paired_cost = 0.0184;      /* more, to read with short r
 static const double fit_l2_stall = 0.00441; /* by which each line from L2 holds up device memory */
 static const double fit_uneven = 0.302;     /* the chance of one more wave of groups' tiles */
 
-/* How many columns a tile multiplies, on average. */
-static double likely_width(const struct multiply *multiply, const struct tiling *t)
+double wgmma_likely_width(const struct multiply *multiply, const struct tiling *t)
 {
     const struct problem *p = &multiply->problem;
     const int grain = wgmma_grain(p, t);
@@ -72,7 +71,8 @@ static struct traffic traffic_of(const struct multiply *multiply, const struct t
     const struct problem *p = &multiply->problem;
     const struct factor f = factor_of(p, t, is_a);
     const double tiles = (double)divide_up(f.width, f.tile);
-    const double width = fmin((double)f.width / tiles, is_a ? INFINITY : likely_width(multiply, t));
+    const double width =
+        fmin((double)f.width / tiles, is_a ? INFINITY : wgmma_likely_width(multiply, t));
     const int line_k = WGMMA_LINE_BYTES * 8 / dtype_bits(f.matrix->dtype);
     const double lines =
         (f.k_major ? width : 64 * ceil(width / 64)) * fmax((double)t->tile_k / line_k, 0.5);
@@ -146,7 +146,7 @@ static double step_cycles(const struct multiply *multiply, const struct tiling *
     const double unaligned = wgmma_unaligned_lines(p, t),
                  in_flight = t->stages - (unaligned > 0 ? 2.5 : 1.5);
     const double from_l2 = l2_lines(multiply, t, active);
-    const struct load arithmetic = arithmetic_load(p, t, likely_width(multiply, t));
+    const struct load arithmetic = arithmetic_load(p, t, wgmma_likely_width(multiply, t));
     const double units[] = {
         arithmetic.shared + wgmma_step_scales(p, t).count * fit_scale,
         arithmetic.serial / together,
@@ -167,7 +167,7 @@ static double finish_cycles(const struct multiply *multiply, const struct tiling
 {
     const struct problem *p = &multiply->problem;
     const double fixed = fit_tile + (wgmma_unaligned_lines(p, t) > 0) * fit_unaligned_drain;
-    const double bytes = t->tile_m * likely_width(multiply, t) * dtype_bytes(p->d.dtype);
+    const double bytes = t->tile_m * wgmma_likely_width(multiply, t) * dtype_bytes(p->d.dtype);
     if (problem_runs_in_strips(p))
         return fixed + wgmma_program_cycles(p, t);
     if (t->cluster_k > 1)

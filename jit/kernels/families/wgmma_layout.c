@@ -31,14 +31,14 @@ int wgmma_b_lines(const struct problem *p, const struct tiling *t)
 }
 
 /* Each width has its own code for a step. Steps that promote or convert are long, so they have
- * fewer widths, and only where registers are to spare. */
+ * fewer widths, and only where registers are to spare. tcgen05 takes its width as a number. */
 int wgmma_grain(const struct problem *p, const struct tiling *t)
 {
-    const bool is_long = problem_promotes(p) || wgmma_converts(p);
+    const bool is_long = (problem_promotes(p) || wgmma_converts(p)) && !t->accumulator_buffers;
     const bool has_room =
         t->residents == 1 && t->warps_k == 1 && t->tile_m <= 128 && t->tile_n <= 128;
     const int most_widths = !is_long ? 16 : has_room ? 4 : 1;
-    if (p->ragged != JIT_GEMM_RAGGED_N || !problem_b_is_k_major(p) || t->accumulator_buffers)
+    if (p->ragged != JIT_GEMM_RAGGED_N || !problem_b_is_k_major(p) || wgmma_peers(t) > 1)
         return t->tile_n;
     int grain = 16;
     while (grain < t->tile_n && (t->tile_n % grain != 0 || t->tile_n / grain > most_widths))

@@ -53,11 +53,13 @@ counted_sweeps = {
   'skinny-staged': ['skinny', 'unaligned-d', 'warps.x1$', 2],
   'tcgen05-blocks': ['tcgen05', '^fp8-block(-lines-batch)?$', uncopied, 3],
   'tcgen05-dense': ['tcgen05', '^(b?f16|unaligned-d|bias|batch)', 'stages[0-9]+( [^c].*)?$', 6],
+  'tcgen05-fitted': ['tcgen05', 'grouped-(nt|fp8|w)', 'x(64|96|128|256)[x ].*s[0-9]+ swap', 3],
   'tcgen05-fp8': ['tcgen05', '^fp8-(row|tensor|unscaled)', '', 4],
-  'tcgen05-grouped': ['tcgen05', 'grouped', '', 8],
+  'tcgen05-grouped': ['tcgen05', 'grouped-(n[nt]|k)', '', 6],
   'tcgen05-peers': ['tcgen05', '^(b?f16|bias|batch|con)', 'cluster2x1x1( swap)?$', 3],
   'tcgen05-stealing': ['tcgen05', '^(b?f16|bias|con)', 'x64 .*cluster2x2x1( swap)?$', 3],
   'tcgen05-tf32': ['tcgen05', 'tf32', '', 2],
+  'tcgen05-unaligned': ['tcgen05', 'unaligned-[abs]|grouped-n-nn', uncopied, 4],
   'tcgen05-weights': ['tcgen05', '^w.a16', '', 5],
 }
 foreach name, choice : counted_sweeps

@@ -107,6 +107,11 @@ TEST(so_do_writers_that_promote_or_convert)
     assert_gives_up("w4a16", "cluster2x1x1", "s/tell_leader(buffer.full());//");
 }
 
+TEST(so_does_the_unaligned_loader)
+{
+    assert_gives_up("grouped-n-nn", "cluster2x1x1", "s/HAS_UNALIGNED \\* 4/5/");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +120,7 @@ int main(void)
         cmocka_unit_test(so_does_one_that_would_hang_only_after_writing_all_of_d),
         cmocka_unit_test(clusters_give_up_too),
         cmocka_unit_test(so_do_writers_that_promote_or_convert),
+        cmocka_unit_test(so_does_the_unaligned_loader),
     };
     return RUN_TESTS(tests);
 }

@@ -141,6 +141,30 @@ TEST(no_large_product_is_left_to_the_scalar_family_where_another_serves_it)
         }
 }
 
+static bool offers(const struct family *family, const char *target, const struct problem *problem)
+{
+    struct device_info device;
+    assert_ok(target_device(target, &device));
+    struct candidates list;
+    const bool has_any =
+        candidates_list(problem, &device, family_bit(family), &list) == JIT_GEMM_OK;
+    free(list.items);
+    return has_any;
+}
+
+/* With no workspace too, so that no copy hides a layout that it cannot load. A batch-invariant
+ * product is the exception, since it cannot wait for the tuner's check. */
+TEST(tcgen05_serves_all_that_wgmma_does)
+{
+    for (int i = 0; i < 2 * problem_class_count; i++) {
+        struct problem p = class_problem(&problem_classes[i / 2], (struct sizes){200, 512, 512});
+        p.workspace_limit = i % 2 ? JIT_GEMM_NO_WORKSPACE : 0;
+        if (!p.batch_invariant &&
+            offers(&wgmma_family, "sm_90a", &p) != offers(&tcgen05_family, "sm_100a", &p))
+            fail_test("they differ for %s", problem_text(&p).text);
+    }
+}
+
 static bool has_only_scalar_kernels(const struct problem *problem, const struct device_info *device)
 {
     struct candidates list;
@@ -202,6 +226,7 @@ int main(void)
         cmocka_unit_test(the_tuner_takes_no_family_that_must_be_named),
         cmocka_unit_test(untimed_picks_take_each_cards_matrix_cores),
         cmocka_unit_test(no_large_product_is_left_to_the_scalar_family_where_another_serves_it),
+        cmocka_unit_test(tcgen05_serves_all_that_wgmma_does),
         cmocka_unit_test(a_bundle_for_blackwell_has_no_scalar_kernel_for_16_bits),
         cmocka_unit_test(a_batch_invariant_product_has_one_family),
     };

@@ -119,7 +119,8 @@ static void check_sample(const char *target, const char *classes, int count)
 
 TEST(a_covering_set_has_the_tensor_instructions_and_no_spills)
 {
-    check_sample("sm_100a", "", 10);
+    check_sample("sm_100a", "", 8);
+    check_sample("sm_100a", "grouped-(n-nn|unaligned)", 2);
     check_sample("sm_100a", "tf32", 1);
     check_sample("sm_100a", "fp8-block", 2);
     check_sample("sm_100a", "a16", 2);
