@@ -8,7 +8,7 @@
 // written out.
 #include "templates/tcgen05/collect.cuh"
 #include "templates/tcgen05/issue.cuh"
-#include "templates/wgmma/store.cuh"
+#include "templates/wgmma/program.cuh"
 
 // Orders tcgen05's instructions too.
 template <int BLOCKS> DEVICE void wait_for_all()
@@ -76,25 +76,54 @@ DEVICE void write_tiles(const arguments &whole, const tensor_maps &maps, task_li
     // Two warps reach each 32 rows, and take half.
     const int half = warp / 4, top = warp % 4 * 32 + half * 16;
     collector sums = {top, allocation + (top << 16)};
-    strip_writer strips = {warp};
+    [[maybe_unused]] strip_writer strips = {warp};
     wait_for_earlier_kernels();
 
     for (tile_walk<32 *WRITERS> walk = {tasks}; walk.has_tile(); walk.advance()) {
         const task t = tasks[walk.number];
         const arguments &args = clipped(whole, t);
         const tile_vectors vectors(args, t, half);
+#ifdef RESULT_TYPE
+        strip_program{args, t, top, warp}.prefetch_inputs();
+#endif
         vectors.share(half);
 
         slab_accumulators accumulators;
         sums.collect(accumulators, t);
         scale(accumulators, vectors, top);
+#ifdef RESULT_TYPE
+        strip_program{args, t, top, warp}.run(accumulators, vectors);
+#else
         if constexpr (STRIPS_PER_WARP > 0)
             strips.write(args, maps, t, vectors, accumulators, top, false);
         else
             write_directly(args, t, vectors, accumulators, top);
+#endif
     }
     if (D_BY_TMA && elected())
         box_stores_wait<0>();
+}
+
+DEVICE void set_every_bit(char *bytes, int count)
+{
+    for (int i = 0; i < count; i++)
+        bytes[i] = char(0xff);
+}
+
+// Makes a NaN of the first element of all that the kernel writes, which need not include D.
+DEVICE void spoil_results(const arguments &args)
+{
+#ifdef RESULT_TYPE
+#define SPOIL_OUTPUT(RESULT, ARRAY, TYPE, ...) \
+    set_every_bit(args.arrays[ARRAY].data, SIZE_OF<TYPE>);
+#define SPOIL_PARTS(RESULT, ARRAY, ...) set_every_bit(args.arrays[ARRAY].data, sizeof(part));
+    EACH_OUTPUT(SPOIL_OUTPUT)
+    EACH_REDUCTION(SPOIL_PARTS)
+    if constexpr (D_RESULT >= 0 || D0_RESULT >= 0)
+        set_every_bit(args.d.data, SIZE_OF<RESULT_TYPE>);
+#else
+    set_every_bit(origin_of<D_POINTERS>(args.d, 0), BYTES<D_TYPE>);
+#endif
 }
 
 KERNEL(THREADS, RESIDENTS)(const arguments args, const GRID_CONSTANT tensor_maps maps)
@@ -118,7 +147,8 @@ KERNEL(THREADS, RESIDENTS)(const arguments args, const GRID_CONSTANT tensor_maps
         write_tiles(args, maps, tasks, warp, allocation);
 
     // Once all writers have seen their last accumulators, the tensor cores are done too.
-    patience_end(args);
+    if (patience_end())
+        spoil_results(args);
     wait_for_all<CLUSTER>();
     if (warp == ISSUER)
         tensor_memory_free<TENSOR_COLUMNS>(allocation);

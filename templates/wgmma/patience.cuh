@@ -1,7 +1,7 @@
 // A kernel that has never run on its card is first checked in a build that GIVES_UP, so that a
 // mistake cannot hang the card. Once one wait has lasted too long, all of the block's end at once
 // and it sends no more signals or asynchronous work. It runs on to its end, since a trap, or tensor
-// memory left allocated, would ruin the application's context. A NaN in D then tells the checker.
+// memory left allocated, would ruin the application's context. A spoilt result tells the checker.
 #include "templates/wgmma/layout.cuh"
 
 // Far longer than any launch that the tuner checks.
@@ -58,14 +58,14 @@ DEVICE void patience_begin()
 }
 
 // Before its last, so that no block of the cluster goes until what was in flight has landed.
-DEVICE void patience_end(const arguments &args)
+// Returns whether this one has given up.
+DEVICE bool patience_end()
 {
     if constexpr (GIVES_UP) {
         __syncwarp();
         __syncthreads();
     }
-    if (!has_given_up())
-        return;
-    __nanosleep(1'000'000);
-    store_bits<D_TYPE>(origin_of<D_POINTERS>(args.d, 0), 0, ~0u);
+    if (has_given_up())
+        __nanosleep(1'000'000);
+    return has_given_up();
 }

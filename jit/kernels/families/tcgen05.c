@@ -43,14 +43,21 @@ static bool is_wide_and_transposed(const struct problem *p, const struct tiling 
     return p->d.layout == JIT_GEMM_COL_MAJOR && t->tile_n > 128;
 }
 
+/* A writer has 168 registers, or 128 beside the unaligned loader. */
+static int widest_tile(const struct problem *p, const struct tiling *t)
+{
+    const bool is_busy =
+        problem_promotes(p) || (wgmma_converts(p) && (p->activation || p->epilogue)) ||
+        (problem_runs_in_strips(p) && problem_epilogue(p)->program.tree.operand_count > 0);
+    return wgmma_unaligned_lines(p, t) ? 128 : is_busy ? 192 : 256;
+}
+
 static bool fits_registers(const struct problem *p, const struct tiling *t)
 {
     if (is_wide_and_transposed(p, t) &&
         !((wgmma_converts(p) || p->ragged) && wgmma_strips_in_tile(p, t) > 0))
         return false;
-    return t->tile_n <= (wgmma_unaligned_lines(p, t) ? 128
-                         : problem_promotes(p)       ? 192
-                                                     : 256) &&
+    return t->tile_n <= widest_tile(p, t) &&
            t->tile_k / wgmma_step_scales(p, t).group_k * TILE_M <= WGMMA_MAX_STEP_GROUPS;
 }
 
@@ -81,7 +88,9 @@ static void offer_widths(const struct multiply *multiply, struct tiling t, tilin
     for (int i = 0, covered = 0; i < COUNT_OF(widths) && covered < p->n; i++) {
         t.tile_n = widths[i];
         t.accumulator_buffers = accumulator_buffers(p, t.tile_n);
-        t.keeps_k_whole = is_wide_and_transposed(p, &t);
+        t.keeps_k_whole = is_wide_and_transposed(p, &t) || problem_runs_in_strips(p);
+        if (problem_runs_in_strips(p) && !wgmma_tile_suits_program(p, &t))
+            continue;
         if (!fits_registers(p, &t) || !has_instruction(p, &t) || !suits_cluster(multiply, &t))
             continue;
         offer_stages(multiply, t, offer, user);
@@ -143,7 +152,10 @@ static double estimate_us(const struct multiply *multiply, const struct tiling *
     const struct problem *p = &multiply->problem;
     const double loop =
         step_cycles(multiply, t) * (double)divide_up(multiply_split_k(multiply), t->tile_k);
-    const double finish = guess_tile + guess_byte * TILE_M * t->tile_n * dtype_bytes(p->d.dtype);
+    const double finish =
+        guess_tile + (problem_runs_in_strips(p)
+                          ? wgmma_program_cycles(p, t)
+                          : guess_byte * TILE_M * t->tile_n * dtype_bytes(p->d.dtype));
     const bool overlaps = !wgmma_converts(p) && !problem_promotes(p);
     const int cluster = t->cluster_m * t->cluster_n;
     const double waves =
@@ -220,6 +232,7 @@ const struct family tcgen05_family = {
     .serves = serves,
     .takes_groups = true,
     .uses_tensor_maps = true,
+    .runs_epilogues_in_strips = true,
     .can_give_up = true,
     .propose = propose,
     .estimate_us = estimate_us,

@@ -74,6 +74,11 @@ static const struct forcing {
     {"skinny", "bias-relu", SWIGLU, "", FEW_ROWS},
     {"tcgen05", "bf16-nt", RESIDUAL, "", 0},
     {"tcgen05", "grouped-nt", SUMS, "", 0},
+    {"tcgen05", "w4a16-packed", NORM, "cluster2x1x1", 0},
+    {"tcgen05", "bias-relu", SWIGLU, "128x128 .*cluster2x1x1 strips", 0},
+    {"tcgen05", "grouped-nt", SWIGLU, "128x64 stages[0-9]+ strips", 0},
+    {"tcgen05", "fp8-block", BLOCKS, "strips", ODD_WIDTH},
+    {"tcgen05", "tf32-nt", LOSS, "128x96 .*cluster2x1x1 strips", ODD_WIDTH},
 };
 
 static jit_gemm_args shape_of(const struct forcing *forcing, struct sizes sizes)
@@ -142,8 +147,10 @@ static void assert_runs_right(struct device *device, const struct program *progr
     assert_ok(workload_check(workload, CHECK_ALL, &verdict));
     assert_ok(jit_gemm_free(shared_context(), args.workspace));
     workload_destroy(workload);
-    if (!verdict.right)
-        fail_test("%s: %s", label, verdict.text);
+    if (!verdict.right) {
+        printf("WRONG %s\n    %s\n        %s\n", label, shape_text(shape).text, verdict.text);
+        fail_test("%s is wrong", label);
+    }
 }
 
 /* Room for a third of one item's rows, in a panel of floats and as much again. */
@@ -153,6 +160,12 @@ static int64_t tight_limit(const jit_gemm_args *shape)
     return items * 128 * shape->n * (int64_t)sizeof(float) * 3;
 }
 
+/* For mutations, as in the sweep. Here it is plain text, for a family's name. */
+static const char *only_family(void)
+{
+    return getenv("JIT_GEMM_SWEEP_ONLY");
+}
+
 TEST(every_family_is_right)
 {
     struct entered entered = enter_device(shared_context());
@@ -160,6 +173,8 @@ TEST(every_family_is_right)
     const int multiprocessors = entered.device->info.multiprocessors;
     for (const struct forcing *forcing = forcings; forcing < forcings + COUNT_OF(forcings);
          forcing++) {
+        if (only_family() && strcmp(only_family(), forcing->family) != 0)
+            continue;
         const int64_t m = forcing->traits & FEW_ROWS         ? 7
                           : forcing->traits & SEVERAL_PANELS ? 440
                                                              : 150;
@@ -186,7 +201,9 @@ TEST(every_family_is_right)
     }
     entered.device->info.multiprocessors = multiprocessors;
     device_leave(entered.device, &entered.scope);
-    assert_true(on_gpu() ? run >= COUNT_OF(forcings) / 2 : run == COUNT_OF(forcings));
+    assert_true(only_family() ? run > 0
+                : on_gpu()    ? run >= COUNT_OF(forcings) / 2
+                              : run == COUNT_OF(forcings));
 }
 
 /* With programs that leave D as it would be, so that the harness can judge it. */
@@ -242,6 +259,11 @@ TEST(they_compile_for_hopper)
     assert_compiles_for("sm_90a", "wgmma", "strips");
 }
 
+TEST(they_compile_for_blackwell)
+{
+    assert_compiles_for("sm_100a", "tcgen05", "x192 .*cluster2x1x1 strips");
+}
+
 TEST(they_compile_for_ampere)
 {
     assert_compiles_for("sm_80", "mma", "");
@@ -275,9 +297,11 @@ int main(void)
         cmocka_unit_test(every_family_is_right),
         cmocka_unit_test(the_tuner_takes_arrays_of_pointers_and_any_limit),
         cmocka_unit_test(they_compile_for_hopper),
+        cmocka_unit_test(they_compile_for_blackwell),
         cmocka_unit_test(they_compile_for_ampere),
         cmocka_unit_test(they_compile_for_amd),
         cmocka_unit_test(every_short_list_has_one_that_no_epilogue_can_make_spill),
     };
-    return RUN_TESTS(tests);
+    const struct CMUnitTest first[] = {tests[0]};
+    return only_family() ? RUN_TESTS(first) : RUN_TESTS(tests);
 }

@@ -1,9 +1,14 @@
 /* A mistake in tcgen05 must cost the tuner a moment, and not hang the card. These run on the host,
  * whose compiler a script can stand in for. */
 #include "jit/kernels/listing.h"
+#include "jit/run/compile.h"
 #include "jit/tune/tuner.h"
 #include "tests/harness/force.h"
 #include "tests/harness/picks.h"
+
+#include <math.h>
+
+#define HANGS_AT_THE_END "s/stage = 0; stage < STAGES;/stage = 0; stage <= STAGES;/"
 
 static struct transcript transcript;
 
@@ -52,9 +57,56 @@ TEST(a_kernel_that_would_hang_gives_way_to_mma)
 
 TEST(so_does_one_that_would_hang_only_after_writing_all_of_d)
 {
-    assert_tuner_takes("mma ", "bf16-nt",
-                       "s/stage = 0; stage < STAGES;/stage = 0; stage <= STAGES;/");
+    assert_tuner_takes("mma ", "bf16-nt", HANGS_AT_THE_END);
     assert_gave_up();
+}
+
+static struct candidate candidate_with(const char *words, const struct problem *problem,
+                                       const struct device *device)
+{
+    struct candidates list;
+    assert_ok(candidates_list(problem, &device->info, family_bit(&tcgen05_family), &list));
+    int i = 0;
+    while (!strstr(candidate_name(&list.items[i]).text, words))
+        assert_true(++i < list.count);
+    const struct candidate found = list.items[i];
+    free(list.items);
+    return found;
+}
+
+/* Two of these store no D, so the kernel must spoil something else. */
+TEST(so_does_one_that_runs_an_epilogue)
+{
+    const struct path compiler = editing_compiler(HANGS_AT_THE_END);
+    jit_gemm_options options = rig_options();
+    options.backend = "host";
+    options.families = "tcgen05";
+    options.compiler = compiler.text;
+    transcribe(&options, JIT_GEMM_LOG_INFO, &transcript);
+    jit_gemm_context *context = context_with(&options);
+    struct entered entered = enter_device(context);
+
+    static const char *const epilogues[] = {"i: i64[m,1]; i = row_argmax(acc)",
+                                            "y: u8[m,n]; y = abs(acc) / 1000", "d = acc"};
+    for (int i = 0; i < COUNT_OF(epilogues); i++) {
+        const struct signature *signature;
+        assert_ok(signature_parse(epilogues[i], &signature));
+        jit_gemm_args shape = class_shape(class_named("bf16-nt"), (struct sizes){128, 64, 128}, 0);
+        shape.epilogue = &signature->program;
+        shape.operands = signature->examples;
+        const struct problem problem = shape_problem(&shape);
+        struct build build = {.candidate = candidate_with("strips", &problem, entered.device)};
+        struct trial trial;
+        assert_ok(
+            builds_compile(&context->compilers, &entered.device->info, &problem, &build, 1, NULL));
+        assert_ok(
+            trials_run(&context->tuning, entered.device, &problem, &build, 1, INFINITY, &trial));
+        assert_false(trial.passed);
+    }
+    assert_contains(transcript.text, "which gave a wrong result");
+    assert_null(strstr(transcript.text, "of block"));
+    device_leave(entered.device, &entered.scope);
+    jit_gemm_context_destroy(context);
 }
 
 /* The first candidate with `words` in its name, as it is first checked. It must end by itself, in
@@ -70,14 +122,9 @@ static void assert_gives_up(const char *class, const char *words, const char *ed
 
     const jit_gemm_args shape = class_shape(class_named(class), (struct sizes){264, 520, 136}, 0);
     const struct problem problem = shape_problem(&shape);
-    struct candidates list;
-    assert_ok(candidates_list(&problem, &entered.device->info, family_bit(&tcgen05_family), &list));
-    int i = 0;
-    while (!strstr(candidate_name(&list.items[i]).text, words))
-        assert_true(++i < list.count);
-    list.items[i].tiling.gives_up = true;
-    const struct program program = force_build(context, entered.device, &problem, &list.items[i]);
-    free(list.items);
+    struct candidate candidate = candidate_with(words, &problem, entered.device);
+    candidate.tiling.gives_up = true;
+    const struct program program = force_build(context, entered.device, &problem, &candidate);
 
     struct product *product = product_create_in(context, &shape, &small_integers, 1);
     for (int order = 0; order < 4; order++) {
@@ -118,6 +165,7 @@ int main(void)
         cmocka_unit_test(a_sound_kernel_passes_both_checks),
         cmocka_unit_test(a_kernel_that_would_hang_gives_way_to_mma),
         cmocka_unit_test(so_does_one_that_would_hang_only_after_writing_all_of_d),
+        cmocka_unit_test(so_does_one_that_runs_an_epilogue),
         cmocka_unit_test(clusters_give_up_too),
         cmocka_unit_test(so_do_writers_that_promote_or_convert),
         cmocka_unit_test(so_does_the_unaligned_loader),
