@@ -40,6 +40,19 @@ jit_gemm_status cuda_load(int ordinal, const void *code, const char *entry, stru
     return status;
 }
 
+/* NVIDIA's notes on driver 595 say that on Blackwell a map of a small tensor with gaps can make
+ * stray accesses, unless its bit 85 is cleared. Drivers up to CUDA 13.3 are reported to do so.
+ * CUTLASS and Triton clear it on every card. */
+static void mend_small_map(const struct tensor_map *map, struct cuda_tensor_map *encoded)
+{
+    enum { LAST_WITH_FAULT = 13030, SMALL_BYTES = 128 * 1024 };
+    const int64_t bytes = map->extents[0] * map_element_bytes(map->element) +
+                          (map->extents[1] - 1) * map->stride_bytes[0] +
+                          (map->extents[2] - 1) * map->stride_bytes[1];
+    if (cuda.version <= LAST_WITH_FAULT && bytes < SMALL_BYTES)
+        encoded->opaque[1] &= ~(UINT64_C(1) << (85 - 64));
+}
+
 static jit_gemm_status encode_map(const struct tensor_map *map, struct cuda_tensor_map *encoded)
 {
     static const int types[] = {
@@ -73,6 +86,7 @@ static jit_gemm_status recall_map(const struct tensor_map *map, struct cuda_tens
         (64 - BITS);
     if (memcmp(&recent[slot].map, map, sizeof *map) != 0) {
         TRY(encode_map(map, encoded));
+        mend_small_map(map, encoded);
         recent[slot].map = *map;
         recent[slot].encoded = *encoded;
     }

@@ -94,7 +94,7 @@ cuda_result cuTensorMapEncodeTiled(struct cuda_tensor_map *map, int type, uint32
         REQUIRE(box[i] >= 1 && box[i] <= 256 && steps[i] == 1);
         REQUIRE(i == 0 || (strides[i - 1] % 16 == 0 && strides[i - 1] < UINT64_C(1) << 40));
     }
-    *map = (struct cuda_tensor_map){{(uintptr_t)address}};
+    *map = (struct cuda_tensor_map){{(uintptr_t)address, UINT64_MAX}};
     return CUDA_OK;
 }
 

@@ -1,4 +1,5 @@
 /* Finding a stream's card and partition, and timing there, on each generation of driver. */
+#include "jit/backends/cuda/cuda.h"
 #include "tests/backends/cuda/common.h"
 #include "tools/bench/capture.h"
 
@@ -161,6 +162,22 @@ TEST(a_partition_is_first_met_inside_a_capture)
     assert_cuda(cuGreenCtxDestroy(green.handle));
 }
 
+TEST(only_a_map_of_under_128_kib_loses_its_bit_85)
+{
+    void *own;
+    assert_cuda(cuCtxCreate_v2(&own, 0, 0));
+    const struct tensor_map just_under = {MAP_16_BIT, 4096, {56, 512, 2}, {128, 65536}, {64, 8}, 0};
+    struct launch launch = {.map_count = 2, .maps = {just_under, just_under}};
+    launch.maps[1].extents[0] = 64;
+    struct cuda_tensor_map maps[2];
+    for (int recalled = 0; recalled < 2; recalled++) {
+        assert_ok(cuda_encode_maps(&launch, maps));
+        assert_int_equal(~maps[0].opaque[1], 1 << 21);
+        assert_int_equal(~maps[1].opaque[1], 0);
+    }
+    assert_cuda(cuCtxDestroy_v2(own));
+}
+
 #define DOUBLED(test) cmocka_unit_test_setup_teardown(test, begin, end)
 
 int main(void)
@@ -170,6 +187,7 @@ int main(void)
         DOUBLED(a_system_that_refuses_to_describe_contexts_has_whole_cards),
         DOUBLED(a_handle_that_comes_back_is_another_context),
         DOUBLED(a_graph_built_from_nodes_is_what_a_capture_would_give),
+        DOUBLED(only_a_map_of_under_128_kib_loses_its_bit_85),
     };
     const struct CMUnitTest green_tests[] = {
         DOUBLED(a_partition_is_found_from_its_stream_or_from_the_current_context),
