@@ -32,6 +32,7 @@ const struct target targets[] = {
     /* From data sheets. On gfx11 and gfx12, HIP counts a pair of compute units as one. */
     {"gfx90a", "hip", FEATURE_MFMA, 64 * KIB, 104, 1700, 1.3e6, 512},
     {"gfx942", "hip", FEATURE_MFMA | FEATURE_MFMA_FP8, 64 * KIB, 304, 2100, 4.2e6, 1024},
+    {"gfx950", "hip", FEATURE_MFMA | FEATURE_MFMA_K32, 160 * KIB, 256, 2400, 6.4e6, 2048},
     {"gfx1100", "hip", FEATURE_WMMA_RDNA3, 64 * KIB, 48, 2500, 0.8e6, 512},
     {"gfx1201", "hip", FEATURE_WMMA_RDNA4, 64 * KIB, 32, 2900, 0.55e6, 1024},
     /* One CPU core, as if it were a very slow GPU, with room for any target's tiles. */

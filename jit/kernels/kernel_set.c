@@ -20,6 +20,7 @@ static const struct {
     {"/tma", FEATURE_WGMMA | FEATURE_TCGEN05 | FEATURE_MMA_TMA},
     {"/halves", FEATURE_WGMMA | FEATURE_TCGEN05},
     {"/mfma", FEATURE_MFMA},
+    {"/cdna4", FEATURE_MFMA_K32},
     {"/cdna", FEATURE_MFMA},
     {"/rdna", FEATURE_WMMA_RDNA3 | FEATURE_WMMA_RDNA4},
     {"/turing", FEATURE_MMA_K8},

@@ -170,11 +170,9 @@ static int compare_estimates(const void *left, const void *right)
     return strcmp(candidate_name(x).text, candidate_name(y).text);
 }
 
-/* Where no costs have been measured, a guess alone must not take 16 bits off the matrix cores. */
-static bool shuns_scalar_kernels(const struct admission *admission, const struct lister *lister)
+bool shuns_scalar_kernels(const struct problem *problem, const struct device_info *device)
 {
-    return !admission->will_be_checked && !(lister->device->target.features & FEATURE_HAS_RUN) &&
-           dtype_bits(lister->problem.a.dtype) == 16;
+    return !(device->target.features & FEATURE_HAS_RUN) && dtype_bits(problem->a.dtype) == 16;
 }
 
 /* `offering` has the families that have been listed, and had candidates. */
@@ -185,7 +183,8 @@ static bool is_admitted(const struct family *family, const struct admission *adm
         return false;
     if (admission->named != ALL_FAMILIES)
         return family_bit(family) & admission->named;
-    if (family == &portable_family && offering && shuns_scalar_kernels(admission, lister))
+    if (family == &portable_family && offering && !admission->will_be_checked &&
+        shuns_scalar_kernels(&lister->problem, lister->device))
         return false;
     /* A batch-invariant row's bits must not depend on whether its plan was tuned. */
     const bool is_checked = admission->will_be_checked && !lister->problem.batch_invariant;

@@ -30,4 +30,7 @@ jit_gemm_status candidates_admit(const struct problem *problem, const struct dev
 /* Moves those worth timing to the front, in order, and returns their number. */
 int candidates_shortlist(struct candidates *candidates, int most);
 
+/* Where no costs have been measured, a guess alone must not take 16 bits off the matrix cores. */
+bool shuns_scalar_kernels(const struct problem *problem, const struct device_info *device);
+
 #endif

@@ -192,7 +192,10 @@ static void weigh(const struct starter_pool *pool, struct pooled *item)
         const struct problem *sample = &pool->samples[s], largest = problem_bucket(sample);
         const double best_us = pool->picks[s].estimate_us;
         double us = UNSERVED * best_us;
-        for (int i = 0; i < count; i++)
+        const bool is_shunned = item->starter.candidate.family == &portable_family &&
+                                pool->picks[s].family != &portable_family &&
+                                shuns_scalar_kernels(sample, pool->device);
+        for (int i = 0; i < count && !is_shunned; i++)
             if (candidate_workspace_bytes(&starters[i].candidate, &largest) <=
                 (double)problem_workspace_limit(sample))
                 us = fmin(us, starter_estimate_us(&starters[i].candidate, sample, &pool->picks[s],

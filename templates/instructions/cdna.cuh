@@ -31,9 +31,9 @@ template <int OF_A, int OF_B> DEVICE four<float> mfma_of(long a, long b, four<fl
         return __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8(a, b, d, 0, 0, 0);
 }
 
+template <int OF_A = IS_INTEGER<A_TYPE> ? B_TYPE : A_TYPE>
 DEVICE void mfma(floats4 &d, const words<2> &a, const words<2> &b)
 {
-    constexpr int OF_A = IS_INTEGER<A_TYPE> ? B_TYPE : A_TYPE;
     static_assert(!IS<OF_A, FP8_OCP>, "it would be misread");
     d = __builtin_bit_cast(floats4, mfma_of<OF_A, B_TYPE>(__builtin_bit_cast(long, a),
                                                           __builtin_bit_cast(long, b),

@@ -20,6 +20,10 @@ template <int TYPE, bool UNALIGNED> DEVICE words<4> load_piece(const char *from,
     return piece;
 }
 
+// Loads that start with the last slice of the step before have a whole step to reach the registers.
+// A kernel that gathers or converts its elements has none to spare for so long.
+constexpr bool LOADS_EARLY = !HAS_ASYNC_COPY && !HAS_WEIGHTS && A_ROW_MAJOR && !B_ROW_MAJOR;
+
 // Neighbouring threads take neighbouring pieces. Each has the same piece of COPIES lines.
 template <bool IS_A> struct loader {
     using to = panel<IS_A>;
@@ -68,14 +72,19 @@ template <bool IS_A> struct loader {
         return to::at(line + i * APART % 8, 16 * piece) + i * APART / 8 * 8 * to::PITCH;
     }
 
-    // Starts one of `parts` of a step's copies.
-    MEMBER void fetch(int stage, int part, int parts)
+    static constexpr MEMBER int slice_of(int i)
+    {
+        return LOADS_EARLY ? SLICES - 1 : i * (SLICES - 1) / COPIES;
+    }
+
+    // Starts those of a step's copies that go with this slice.
+    MEMBER void fetch(int stage, int slice)
     {
         const int elements = WHOLE ? (length > 0) * PIECE : greater(lesser(length, PIECE), 0);
         const int inside = divide_up(elements, 8 / lesser(BITS<TYPE>, 8)) * BYTES<TYPE>;
 #pragma unroll
         for (int i = 0; i < COPIES; i++) {
-            if (i * parts / COPIES != part || !has_copy(i))
+            if (slice_of(i) != slice || !has_copy(i))
                 continue;
             const char *source = from + i * APART * ld_bytes;
             const int bytes = i * APART < lines ? inside : 0;
@@ -119,10 +128,10 @@ struct feeder {
     {
     }
 
-    MEMBER void fetch(int part, int parts)
+    MEMBER void fetch(int slice)
     {
-        a.fetch(stage, part, parts);
-        b.fetch(stage, part, parts);
+        a.fetch(stage, slice);
+        b.fetch(stage, slice);
     }
 
     MEMBER void end_step()

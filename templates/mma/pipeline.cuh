@@ -19,7 +19,9 @@ DEVICE void multiply(const arguments &args, const task &t, bool is_last, warp_ac
     feeder ring(args, t);
 #pragma unroll 1
     for (int step = 0; step < STAGES - 1; step++) {
-        ring.fetch(0, 1);
+#pragma unroll
+        for (int slice = 0; slice < SLICES; slice++)
+            ring.fetch(slice);
         ring.end_step();
     }
     reader<true> from_a(args, t);
@@ -30,6 +32,7 @@ DEVICE void multiply(const arguments &args, const task &t, bool is_last, warp_ac
     ring.wait<STAGES - 2>();
     from_a.read(stage, 0, a[0]);
     from_b.read(stage, 0, b[0]);
+    ring.fetch(SLICES - 1);
 
 #pragma unroll 1
     for (int k = t.k_begin; k < (int)t.k_end; k += TILE_K) {
@@ -37,6 +40,10 @@ DEVICE void multiply(const arguments &args, const task &t, bool is_last, warp_ac
             let_later_kernels_start();
         const block_scales scales(args, t, k + warp_k());
         warp_accumulators of_step = {};
+#if PAIRS_SLICES // a step then has only two
+        const auto first_a = a[0];
+        const auto first_b = b[0];
+#endif
 #pragma unroll
         for (int slice = 0; slice < SLICES; slice++) {
             if (slice == SLICES - 1) {
@@ -46,8 +53,13 @@ DEVICE void multiply(const arguments &args, const task &t, bool is_last, warp_ac
             }
             from_a.read(stage, (slice + 1) % SLICES, a[(slice + 1) % 2]);
             from_b.read(stage, (slice + 1) % SLICES, b[(slice + 1) % 2]);
-            ring.fetch(slice, SLICES - 1);
+            ring.fetch(slice);
+#if PAIRS_SLICES
+            if (slice == 1)
+                multiply_slices(PROMOTES ? of_step : totals, {first_a, a[1]}, {first_b, b[1]});
+#else
             multiply_slice(PROMOTES ? of_step : totals, a[slice % 2], b[slice % 2]);
+#endif
         }
         if constexpr (PROMOTES)
             scales.add_scaled(totals, of_step);

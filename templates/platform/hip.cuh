@@ -97,6 +97,16 @@ DEVICE unsigned pack_halves(float low, float high)
     return half_bits(low) | half_bits(high) << 16;
 }
 
+#ifdef __gfx950__
+#define PACKS_BFLOATS
+DEVICE unsigned pack_bfloats(float low, float high)
+{
+    using floats = float __attribute__((ext_vector_type(2)));
+    using bfloats = __bf16 __attribute__((ext_vector_type(2)));
+    return __builtin_bit_cast(unsigned, __builtin_convertvector((floats{low, high}), bfloats));
+}
+#endif
+
 DEVICE float __expf(float x)
 {
     return __builtin_amdgcn_exp2f(x * 1.44269504f);

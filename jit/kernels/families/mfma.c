@@ -1,16 +1,12 @@
-/* The matrix cores of AMD's CDNA 2 and 3. */
+/* The matrix cores of AMD's CDNA 2, 3 and 4. */
 #include "jit/kernels/families/mma.h"
 
-static const struct mma_hardware cdna = {
-    .lanes = 64,
-    .band = 16,
-    .slice_bytes = 64,
-    .lane_words = 4,
-    .registers = 131072,
-    .scale_registers = 24,
-    .f32_rate = 128,
-    .is_amd = true,
-};
+#define CDNA                                                                          \
+    .lanes = 64, .band = 16, .slice_bytes = 64, .lane_words = 4, .registers = 131072, \
+    .scale_registers = 24, .is_amd = true
+
+static const struct mma_hardware cdna = {CDNA, .f32_rate = 128};
+static const struct mma_hardware cdna4 = {CDNA, .pairs_fp8_slices = true};
 
 static bool serves(const struct problem *p, const struct target *target)
 {
@@ -36,8 +32,24 @@ const struct family mfma_family = {
     .name = "mfma",
     .hardware = &cdna,
     .serves = serves,
+    .stands_in_for = &cdna4_family,
     MMA_PIPELINE,
     .takes_fnuz = true,
     .transposes_deep_k = true,
     .estimate_us = estimate_us,
+};
+
+static bool cdna4_serves(const struct problem *p, const struct target *target)
+{
+    return target_runs(target, FEATURE_MFMA_K32) &&
+           (mma_takes_halves(p) || (mma_can_take(p) && dtype_is_fp8(p->a.dtype)));
+}
+
+/* It has no new instruction for f32, which it leaves to mfma. */
+const struct family cdna4_family = {
+    .name = "cdna4",
+    .hardware = &cdna4,
+    .serves = cdna4_serves,
+    MMA_PIPELINE,
+    .estimate_us = mma_estimate_us,
 };

@@ -14,7 +14,8 @@ struct mma_hardware {
     int slice_registers; /* that each of a step's slices takes, beyond two, for its addresses */
     int f32_rate;        /* as a target's matrix_rate, if it multiplies full f32 */
     bool has_async_copy, transposes_halves;
-    bool is_amd; /* so its shared memory is static, and its warps are not known to vote */
+    bool pairs_fp8_slices; /* in one instruction */
+    bool is_amd;           /* so its shared memory is static, and its warps are not known to vote */
 };
 
 static inline int mma_a_bytes(const struct problem *p, const struct tiling *t)
@@ -31,6 +32,11 @@ static inline bool mma_widens(const struct multiply *multiply)
 {
     return dtype_is_fp8(multiply->problem.b.dtype) &&
            multiply->device->target.features & FEATURE_WIDENS_FP8;
+}
+
+static inline bool mma_pairs_slices(const struct multiply *multiply)
+{
+    return dtype_is_fp8(multiply->problem.b.dtype) && multiply->family->hardware->pairs_fp8_slices;
 }
 
 /* Whatever the hardware. */

@@ -80,7 +80,7 @@ static int side_registers(const struct mma_hardware *hardware, const struct prob
     const int per_copy = t->by_tma                  ? 0
                          : side.matrix->unaligned   ? 14
                          : hardware->has_async_copy ? 2
-                                                    : 7;
+                                                    : 9;
     const int groups = side.scale->block_k == 32 ? 2 : 1;
     const int per_group = 2 * ((side.scale->block_k > 0) + (p->zero.dtype != JIT_GEMM_NONE));
     const int scales = dtype_is_integer(side.matrix->dtype)
@@ -100,12 +100,14 @@ int mma_registers(const struct multiply *multiply, const struct tiling *t)
     const int in_main_loop = side_registers(hardware, p, t, a) + side_registers(hardware, p, t, b);
     const int widened = mma_widens(multiply) ? 24 + (rows + columns) / 2 : 0;
     const int dequantising =
-        dtype_is_integer(p->a.dtype) && (a.scale->block_k || hardware->is_amd) ? 24 : 0;
+        dtype_is_integer(p->a.dtype) && (a.scale->block_k || hardware->is_amd) ? 16 + rows / 2 : 0;
     const int slices = t->tile_k / t->warps_k * dtype_bytes(p->b.dtype) / hardware->slice_bytes;
     const int addresses =
         dtype_is_integer(p->a.dtype) ? 0 : (slices - 2) * hardware->slice_registers;
+    const int third_slice = mma_pairs_slices(multiply) ? (rows + columns) / 4 : 0;
     const int least = t->by_tma ? 32 : 64; /* for the epilogue */
-    return accumulators + 30 + (int)max64(in_main_loop, least) + widened + dequantising + addresses;
+    return accumulators + 30 + (int)max64(in_main_loop, least) + widened + third_slice +
+           dequantising + addresses;
 }
 
 /* As in store.cuh, a row of fragments from each warp must pass through the ring on its way to D. */
@@ -284,5 +286,6 @@ void mma_instantiate(const struct multiply *multiply, const struct tiling *t,
     source_constant(source, "SLICE_BYTES", hardware->slice_bytes);
     source_constant(source, "BAND", hardware->band);
     source_constant(source, "LANE_WORDS", hardware->lane_words);
+    source_append(source, "#define PAIRS_SLICES %d\n", mma_pairs_slices(multiply));
     source_append(source, "#define HAS_WEIGHTS %d\n", dtype_is_integer(p->a.dtype));
 }

@@ -6,7 +6,7 @@
 
 /* Keys name families in this order, so keep their order as you add to it. */
 const struct family *const families[] = {
-    &tcgen05_family, &wgmma_family, &skinny_family, &mma_family,  &turing_family,
+    &tcgen05_family, &wgmma_family, &skinny_family, &mma_family,  &turing_family,  &cdna4_family,
     &mfma_family,    &rdna3_family, &rdna4_family,  &ffma_family, &portable_family};
 const int family_count = COUNT_OF(families);
 

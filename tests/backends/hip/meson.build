@@ -18,6 +18,7 @@ hip_double = shared_library(
 hip_programs = {
   'calls': {'link_with': hip_double},
   'compiling': {},
+  'gfx950': {},
   'header': {'c_args': rocm_headers},
 }
 foreach name, needs : hip_programs

@@ -182,8 +182,8 @@ TEST(the_tuner_also_tries_a_row_major_copy_of_b_where_k_is_deep)
 TEST(the_checker_compiles_for_every_target)
 {
     for (int i = 0; i < target_count; i++) {
-        if (strcmp(targets[i].backend, "hip") != 0)
-            continue;
+        if (strcmp(targets[i].backend, "hip") != 0 || targets[i].features & FEATURE_MFMA_K32)
+            continue; /* the last has a test of its own */
         const struct device_info device = device_with_compiler(context, targets[i].name);
         struct source checker;
         const struct binary *binary;

@@ -24,6 +24,10 @@ endforeach
 # many. Sanitizers take a few of each.
 uncopied = '(stages[0-9]+|cluster[0-9x]+|paired|swap)$'
 counted_sweeps = {
+  'cdna4': ['cdna4', '', '', 6],
+  'cdna4-fp8': ['cdna4', 'fp8', '', 4],
+  'cdna4-mixed-fp8': ['cdna4', 'fp8-(row-fast|block-lines-batch)', '', 2],
+  'cdna4-weights': ['cdna4', 'group32', '', 2],
   'mma-indirect': ['mma', 'scalars|pointers', '', 6],
   'mma-tma': ['mma', '', 'tma( swap)?$', 8],
   'mma-tma-cluster': ['mma', '', 'tma cluster', 4],

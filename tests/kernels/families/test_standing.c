@@ -59,6 +59,9 @@ TEST(no_target_gets_a_family_that_it_lacks)
         {"sm_130", "bf16-nt", "skinny mma portable"},
         {"sm_70", "bf16-nt", "portable"},
         {"gfx950", "fp8-fnuz-block", "portable"},
+        {"gfx950", "fp8-block", "cdna4 portable"},
+        {"gfx950", "bf16-nt", "cdna4 mfma portable"},
+        {"gfx950", "f32-nn", "mfma portable"},
         {"gfx90a", "bf16-nt", "mfma portable"},
         {"gfx942", "fp8-row", "portable"},
         {"gfx942", "fp8-fnuz-block", "mfma portable"},
@@ -74,7 +77,7 @@ TEST(no_target_gets_a_family_that_it_lacks)
         {"sm_75", "f16-tn", "turing portable"},
         {"sm_75", "w4a16-gptq", "turing portable"},
         {"sm_70", "f16-tn", "portable"},
-        {"host", "bf16-nt", "tcgen05 wgmma skinny mma mfma rdna3 rdna4 portable"},
+        {"host", "bf16-nt", "tcgen05 wgmma skinny mma cdna4 mfma rdna3 rdna4 portable"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_string_equal(listed(cases[i][0], cases[i][1], every_family_named()).text,
@@ -115,10 +118,10 @@ static const struct sizes large = {2048, 4096, 4096};
 TEST(untimed_picks_take_each_cards_matrix_cores)
 {
     static const char *const cards[][2] = {
-        {"sm_80", "mma"},     {"sm_86", "mma"},    {"sm_87", "mma"},   {"sm_88", "mma"},
-        {"sm_89", "mma"},     {"sm_90a", "wgmma"}, {"sm_100a", "mma"}, {"sm_103", "mma"},
-        {"sm_110", "mma"},    {"sm_120", "mma"},   {"sm_121", "mma"},  {"sm_130", "mma"},
-        {"gfx90a", "mfma"},   {"gfx942", "mfma"},  {"gfx950", "mfma"}, {"gfx1100", "rdna3"},
+        {"sm_80", "mma"},     {"sm_86", "mma"},    {"sm_87", "mma"},    {"sm_88", "mma"},
+        {"sm_89", "mma"},     {"sm_90a", "wgmma"}, {"sm_100a", "mma"},  {"sm_103", "mma"},
+        {"sm_110", "mma"},    {"sm_120", "mma"},   {"sm_121", "mma"},   {"sm_130", "mma"},
+        {"gfx90a", "mfma"},   {"gfx942", "mfma"},  {"gfx950", "cdna4"}, {"gfx1100", "rdna3"},
         {"gfx1201", "rdna4"},
     };
     static const char *const classes[] = {"bf16-nt", "f16-tn", "batch-invariant", "grouped-nt"};
@@ -196,19 +199,26 @@ static void assert_no_scalar_starter(const char *target, const struct problem_cl
     free(starters);
 }
 
-/* A bundle that is made with --target holds untimed picks and starters. */
-TEST(a_bundle_for_blackwell_has_no_scalar_kernel_for_16_bits)
+/* A bundle that is made with --target holds untimed picks and starters. The cards take the sizes,
+ * and the classes' starters, in turn. */
+TEST(no_cards_bundle_has_a_scalar_kernel_for_16_bits)
 {
-    static const char *const cards[] = {"sm_100a", "sm_103"};
-    for (int i = 0; i < problem_class_count; i++) {
-        const struct problem_class *class = &problem_classes[i];
-        if (dtype_bits(class_problem(class, large).a.dtype) != 16)
+    static const char *const cards[] = {"sm_75",  "sm_80",  "sm_89",   "sm_100a",
+                                        "sm_103", "sm_120", "sm_121",  "gfx90a",
+                                        "gfx942", "gfx950", "gfx1100", "gfx1201"};
+    const int turns = getenv("JIT_GEMM_SWEEP_COUNT") ? 1 : 3;
+    for (int i = 0; i < problem_class_count * COUNT_OF(cards); i++) {
+        const int class_number = i / COUNT_OF(cards), turn = class_number + i % COUNT_OF(cards);
+        const struct problem_class *class = &problem_classes[class_number];
+        const char *card = cards[i % COUNT_OF(cards)];
+        const int64_t dtype = class_problem(class, large).a.dtype;
+        if (dtype_bits(dtype) != 16 || (dtype == JIT_GEMM_BF16 && strcmp(card, "sm_75") == 0))
             continue;
-        for (int j = 0; j < COUNT_OF(cards) * nominal_size_count; j++)
-            if (strcmp(untimed_family(cards[j % 2], class->name, nominal_sizes[j / 2]),
-                       "portable") == 0)
-                fail_test("%s on %s is scalar at size %d", class->name, cards[j % 2], j / 2);
-        assert_no_scalar_starter(cards[i % 2], class);
+        for (int size = turn % turns; size < nominal_size_count; size += turns)
+            if (strcmp(untimed_family(card, class->name, nominal_sizes[size]), "portable") == 0)
+                fail_test("%s on %s is scalar at size %d", class->name, card, size);
+        if (turns == 1 || turn % COUNT_OF(cards) == 0 || (class->ragged && strstr(card, "gfx950")))
+            assert_no_scalar_starter(card, class);
     }
 }
 
@@ -227,7 +237,7 @@ int main(void)
         cmocka_unit_test(untimed_picks_take_each_cards_matrix_cores),
         cmocka_unit_test(no_large_product_is_left_to_the_scalar_family_where_another_serves_it),
         cmocka_unit_test(tcgen05_serves_all_that_wgmma_does),
-        cmocka_unit_test(a_bundle_for_blackwell_has_no_scalar_kernel_for_16_bits),
+        cmocka_unit_test(no_cards_bundle_has_a_scalar_kernel_for_16_bits),
         cmocka_unit_test(a_batch_invariant_product_has_one_family),
     };
     return RUN_TESTS(tests);
