@@ -241,7 +241,7 @@ static jit_gemm_status measure(const char *scratch, bool json)
     struct report report = {.json = json, .columns = columns};
     TRY(set_up(1024, 1024, 1024, &callers.args));
     TRY(load_empty_kernel(&callers));
-    if (baseline_open(&callers.baseline) != JIT_GEMM_OK)
+    if (baseline_open(&callers.baseline, vendor_of(&cuda_backend)) != JIT_GEMM_OK)
         notice("warning: no baseline: %s", jit_gemm_last_error());
     TRY(report_warm_calls(&callers, &report));
     TRY(report_with_epilogue(callers, &report));

@@ -29,6 +29,7 @@ tool_parts = static_library(
   'bench/baseline.c',
   'bench/capture.c',
   'bench/contest.c',
+  'bench/hipblaslt.c',
   'commands/exact_check.c',
   'report.c',
   'rig.c',

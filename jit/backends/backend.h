@@ -120,7 +120,6 @@ struct backend {
     const char *vendor_api; /* that a driver_version is a version of */
     const char *compiler_name;
     const char *driver_advice, *compiler_advice; /* for a user who lacks one */
-    bool has_cublaslt;                           /* to measure against */
     bool is_emulated;              /* for correctness alone: its timings mean nothing */
     const char *platform_template; /* the path of the one that adapts the others to this backend */
 

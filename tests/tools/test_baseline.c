@@ -99,6 +99,7 @@ static int multiply(void *handle, void *operation, const void *alpha, const void
 }
 
 static const struct baseline stand_in = {
+    .vendor = &(const struct vendor){.name = "the stand-in"},
     .lt = {.MatrixLayoutCreate = create_layout,
            .MatrixLayoutDestroy = destroy,
            .MatrixLayoutSetAttribute = set_attribute,

@@ -61,8 +61,8 @@ static int no_heuristic(void *handle, void *operation, void *a, void *b, void *c
 static void the_library_takes_every_attribute(void **state)
 {
     (void)state;
-    struct baseline baseline = {0};
-    if (baseline_load(&baseline.lt) != JIT_GEMM_OK) {
+    struct baseline baseline = {.vendor = vendor_of(&cuda_backend)};
+    if (baseline.vendor->load(&baseline.lt) != JIT_GEMM_OK) {
         print_message("%s\n", jit_gemm_last_error());
         skip();
     }
@@ -82,6 +82,7 @@ static void the_library_takes_every_attribute(void **state)
     args = jit_gemm_init(64, 256, 512, JIT_GEMM_F8_E4M3);
     args.b.layout = JIT_GEMM_COL_MAJOR;
     args.d.dtype = JIT_GEMM_BF16;
+    args.bias.dtype = JIT_GEMM_BF16;
     args.flags = JIT_GEMM_FAST_ACCUMULATION;
     args.scale_a = (jit_gemm_scale){.dtype = JIT_GEMM_F32, .block = 1, .block_k = 128};
     args.scale_b = (jit_gemm_scale){.dtype = JIT_GEMM_F32, .block = 128, .block_k = 128};

@@ -7,24 +7,26 @@
 #include "jit/base/util.h"
 #include "jit/problem/call.h"
 #include "jit/problem/scales.h"
+#include "tools/bench/hipblaslt.h"
+#include "tools/bench/hipblaslt_api.h"
 
 #include <dlfcn.h>
 
 #define WORKSPACE_BYTES ((size_t)(64 * MIB))
 
-#define LT_TRY(lt, function, ...)                                              \
-    do {                                                                       \
-        int result = (lt)->function(__VA_ARGS__);                              \
-        if (result != LT_STATUS_SUCCESS)                                       \
-            return FAIL(JIT_GEMM_UNSUPPORTED, "cublasLt" #function " gave %s", \
-                        (lt)->GetStatusName(result));                          \
+#define LT_TRY(baseline, function, ...)                                                  \
+    do {                                                                                 \
+        int result = (baseline)->lt.function(__VA_ARGS__);                               \
+        if (result != LT_STATUS_SUCCESS)                                                 \
+            return FAIL(JIT_GEMM_UNSUPPORTED, "%s's " #function " gave %s",              \
+                        (baseline)->vendor->name, (baseline)->lt.GetStatusName(result)); \
     } while (0)
 
 /* Each attribute has a type of its own, which the library checks by its size. */
-#define LT_SET(lt, kind, object, attribute, type, value) \
-    LT_TRY(lt, kind##SetAttribute, object, attribute, &(type){value}, sizeof(type))
+#define LT_SET(baseline, kind, object, attribute, type, value) \
+    LT_TRY(baseline, kind##SetAttribute, object, attribute, &(type){value}, sizeof(type))
 
-jit_gemm_status baseline_load(struct lt_functions *lt)
+static jit_gemm_status cublaslt_load(struct lt_functions *lt)
 {
     static const char *const names[] = {"libcublasLt.so.13", "libcublasLt.so.12",
                                         "/usr/local/cuda/lib64/libcublasLt.so.13",
@@ -42,12 +44,24 @@ jit_gemm_status baseline_load(struct lt_functions *lt)
     return lacking ? FAIL(JIT_GEMM_UNSUPPORTED, "cuBLASLt has no %s", lacking) : JIT_GEMM_OK;
 }
 
-jit_gemm_status baseline_open(struct baseline *baseline)
+const struct vendor *vendor_of(const struct backend *backend)
 {
-    *baseline = (struct baseline){0};
-    TRY(baseline_load(&baseline->lt));
-    TRY(cuda_backend.allocate(WORKSPACE_BYTES, &baseline->workspace));
-    LT_TRY(&baseline->lt, Create, &baseline->handle);
+    static const struct vendor vendors[] = {
+        {&cuda_backend, "cuBLASLt", "cublaslt", false, cublaslt_load},
+        {&hip_backend, "hipBLASLt", "hipblaslt", true, hipblaslt_load},
+    };
+    for (int i = 0; i < COUNT_OF(vendors); i++)
+        if (vendors[i].backend == backend)
+            return &vendors[i];
+    return NULL;
+}
+
+jit_gemm_status baseline_open(struct baseline *baseline, const struct vendor *vendor)
+{
+    *baseline = (struct baseline){.vendor = vendor};
+    TRY(vendor->load(&baseline->lt));
+    TRY(vendor->backend->allocate(WORKSPACE_BYTES, &baseline->workspace));
+    LT_TRY(baseline, Create, &baseline->handle);
     return JIT_GEMM_OK;
 }
 
@@ -56,7 +70,7 @@ void baseline_close(struct baseline *baseline)
     if (baseline->handle)
         baseline->lt.Destroy(baseline->handle);
     if (baseline->workspace)
-        cuda_backend.release(baseline->workspace);
+        baseline->vendor->backend->release(baseline->workspace);
     *baseline = (struct baseline){0};
 }
 
@@ -101,7 +115,7 @@ static bool has_only_aligned_pointers(const struct problem *p)
     return true;
 }
 
-static const char *obstacle(const struct call *call)
+static const char *obstacle(const struct vendor *vendor, const struct call *call)
 {
     const struct problem *p = &call->problem;
     if (p->k == 0)
@@ -112,7 +126,7 @@ static const char *obstacle(const struct call *call)
         return "a C of another type or layout than D";
     if (dtype_is_integer(p->b.dtype))
         return "integer weights";
-    if (dtype_is_fnuz(p->b.dtype))
+    if (dtype_is_fnuz(p->b.dtype) && !vendor->takes_fnuz)
         return "AMD's kinds of FP8";
     if (!takes_scale(p, &p->scale_a) || !takes_scale(p, &p->scale_b))
         return "16-bit scales, or a batch of scales";
@@ -128,6 +142,16 @@ static const char *obstacle(const struct call *call)
         return "this bias";
     return NULL;
 }
+
+static const int types[] = {
+    [JIT_GEMM_F32] = LT_R_32F,
+    [JIT_GEMM_F16] = LT_R_16F,
+    [JIT_GEMM_BF16] = LT_R_16BF,
+    [JIT_GEMM_F8_E4M3] = LT_R_8F_E4M3,
+    [JIT_GEMM_F8_E5M2] = LT_R_8F_E5M2,
+    [JIT_GEMM_F8_E4M3_FNUZ] = HIPLT_R_8F_E4M3_FNUZ,
+    [JIT_GEMM_F8_E5M2_FNUZ] = HIPLT_R_8F_E5M2_FNUZ,
+};
 
 static uint32_t epilogue_of(const struct problem *problem)
 {
@@ -145,8 +169,8 @@ static jit_gemm_status describe_scale(const struct baseline_product *product, in
 {
     if (scale->dtype == JIT_GEMM_NONE || scale->block == 0) /* one for all is the default */
         return JIT_GEMM_OK;
-    LT_SET(&product->baseline->lt, MatmulDesc, product->operation,
-           LT_MATMUL_DESC_A_SCALE_MODE + place, int32_t,
+    LT_SET(product->baseline, MatmulDesc, product->operation, LT_MATMUL_DESC_A_SCALE_MODE + place,
+           int32_t,
            scale->block > 1     ? LT_MATMUL_MATRIX_SCALE_BLK128x128_32F
            : scale->block_k > 0 ? LT_MATMUL_MATRIX_SCALE_VEC128_32F
                                 : LT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F);
@@ -157,16 +181,16 @@ static jit_gemm_status describe_scale(const struct baseline_product *product, in
 static jit_gemm_status set_pointers(const struct baseline_product *product,
                                     const jit_gemm_args *args)
 {
-    const struct lt_functions *lt = &product->baseline->lt;
+    const struct baseline *baseline = product->baseline;
     const bool swapped = args->d.layout == JIT_GEMM_ROW_MAJOR;
     if (args->bias.dtype != JIT_GEMM_NONE)
-        LT_SET(lt, MatmulDesc, product->operation, LT_MATMUL_DESC_BIAS_POINTER, const void *,
+        LT_SET(baseline, MatmulDesc, product->operation, LT_MATMUL_DESC_BIAS_POINTER, const void *,
                args->bias.data);
     if (args->scale_a.dtype != JIT_GEMM_NONE)
-        LT_SET(lt, MatmulDesc, product->operation, LT_MATMUL_DESC_A_SCALE_POINTER + swapped,
+        LT_SET(baseline, MatmulDesc, product->operation, LT_MATMUL_DESC_A_SCALE_POINTER + swapped,
                const void *, args->scale_a.data);
     if (args->scale_b.dtype != JIT_GEMM_NONE)
-        LT_SET(lt, MatmulDesc, product->operation, LT_MATMUL_DESC_B_SCALE_POINTER - swapped,
+        LT_SET(baseline, MatmulDesc, product->operation, LT_MATMUL_DESC_B_SCALE_POINTER - swapped,
                const void *, args->scale_b.data);
     return JIT_GEMM_OK;
 }
@@ -174,30 +198,33 @@ static jit_gemm_status set_pointers(const struct baseline_product *product,
 static jit_gemm_status describe_operation(struct baseline_product *product, const struct call *call,
                                           const jit_gemm_args *args)
 {
-    const struct lt_functions *lt = &product->baseline->lt;
+    const struct baseline *baseline = product->baseline;
     const struct problem *p = &call->problem;
-    LT_TRY(lt, MatmulDescCreate, &product->operation,
+    LT_TRY(baseline, MatmulDescCreate, &product->operation,
            p->tf32 ? LT_COMPUTE_32F_FAST_TF32 : LT_COMPUTE_32F, LT_R_32F);
     void *operation = product->operation;
     bool swapped = p->d.layout == JIT_GEMM_ROW_MAJOR;
     int a = p->a.layout == p->d.layout ? LT_OP_N : LT_OP_T;
     int b = p->b.layout == p->d.layout ? LT_OP_N : LT_OP_T;
-    LT_SET(lt, MatmulDesc, operation, LT_MATMUL_DESC_TRANSA, int32_t, swapped ? b : a);
-    LT_SET(lt, MatmulDesc, operation, LT_MATMUL_DESC_TRANSB, int32_t, swapped ? a : b);
-    LT_SET(lt, MatmulDesc, operation, LT_MATMUL_DESC_EPILOGUE, uint32_t, epilogue_of(p));
+    LT_SET(baseline, MatmulDesc, operation, LT_MATMUL_DESC_TRANSA, int32_t, swapped ? b : a);
+    LT_SET(baseline, MatmulDesc, operation, LT_MATMUL_DESC_TRANSB, int32_t, swapped ? a : b);
+    LT_SET(baseline, MatmulDesc, operation, LT_MATMUL_DESC_EPILOGUE, uint32_t, epilogue_of(p));
     if (p->device_alpha)
-        LT_SET(lt, MatmulDesc, operation, LT_MATMUL_DESC_POINTER_MODE, int32_t,
+        LT_SET(baseline, MatmulDesc, operation, LT_MATMUL_DESC_POINTER_MODE, int32_t,
                LT_POINTER_MODE_DEVICE);
     if (p->max_multiprocessors)
-        LT_SET(lt, MatmulDesc, operation, LT_MATMUL_DESC_SM_COUNT_TARGET, int32_t,
+        LT_SET(baseline, MatmulDesc, operation, LT_MATMUL_DESC_SM_COUNT_TARGET, int32_t,
                (int32_t)p->max_multiprocessors);
     if (p->fast_accumulation)
-        LT_SET(lt, MatmulDesc, operation, LT_MATMUL_DESC_FAST_ACCUM, int8_t, 1);
+        LT_SET(baseline, MatmulDesc, operation, LT_MATMUL_DESC_FAST_ACCUM, int8_t, 1);
     TRY(describe_scale(product, swapped, &args->scale_a));
     TRY(describe_scale(product, !swapped, &args->scale_b));
     TRY(set_pointers(product, args));
+    if (p->bias.dtype != JIT_GEMM_NONE && dtype_is_fp8(p->a.dtype)) /* or it may not be D's */
+        LT_SET(baseline, MatmulDesc, operation, LT_MATMUL_DESC_BIAS_DATA_TYPE, int32_t,
+               types[p->bias.dtype]);
     if (p->bias.dtype != JIT_GEMM_NONE && p->batch > 1)
-        LT_SET(lt, MatmulDesc, operation, LT_MATMUL_DESC_BIAS_BATCH_STRIDE, int64_t,
+        LT_SET(baseline, MatmulDesc, operation, LT_MATMUL_DESC_BIAS_BATCH_STRIDE, int64_t,
                call->arguments.bias.batch_stride);
     return JIT_GEMM_OK;
 }
@@ -206,53 +233,48 @@ static jit_gemm_status describe_operation(struct baseline_product *product, cons
 static jit_gemm_status describe_matrix(struct baseline_product *product, int place,
                                        const struct call *call, enum operand_name operand)
 {
-    static const int types[] = {[JIT_GEMM_F32] = LT_R_32F,
-                                [JIT_GEMM_F16] = LT_R_16F,
-                                [JIT_GEMM_BF16] = LT_R_16BF,
-                                [JIT_GEMM_F8_E4M3] = LT_R_8F_E4M3,
-                                [JIT_GEMM_F8_E5M2] = LT_R_8F_E5M2};
-    const struct lt_functions *lt = &product->baseline->lt;
+    const struct baseline *baseline = product->baseline;
     const struct problem *p = &call->problem;
     const int64_t dtype = operand == OPERAND_A   ? p->a.dtype
                           : operand == OPERAND_B ? p->b.dtype
                                                  : p->d.dtype;
     struct footprint f = call_footprint(call, operand);
-    LT_TRY(lt, MatrixLayoutCreate, &product->layouts[place], types[dtype], (uint64_t)f.length,
+    LT_TRY(baseline, MatrixLayoutCreate, &product->layouts[place], types[dtype], (uint64_t)f.length,
            (uint64_t)f.lines, max64(f.at.ld, f.length));
     if (p->batch > 1) {
-        LT_SET(lt, MatrixLayout, product->layouts[place], LT_MATRIX_LAYOUT_BATCH_COUNT, int32_t,
-               (int32_t)p->batch);
-        LT_SET(lt, MatrixLayout, product->layouts[place], LT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
-               int64_t, f.at.batch_stride);
+        LT_SET(baseline, MatrixLayout, product->layouts[place], LT_MATRIX_LAYOUT_BATCH_COUNT,
+               int32_t, (int32_t)p->batch);
+        LT_SET(baseline, MatrixLayout, product->layouts[place],
+               LT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, f.at.batch_stride);
     }
     if (problem_has_pointer_arrays(p)) {
-        LT_SET(lt, MatrixLayout, product->layouts[place], LT_MATRIX_LAYOUT_BATCH_MODE, uint32_t,
-               LT_BATCH_MODE_POINTER_ARRAY);
+        LT_SET(baseline, MatrixLayout, product->layouts[place], LT_MATRIX_LAYOUT_BATCH_MODE,
+               uint32_t, LT_BATCH_MODE_POINTER_ARRAY);
         f.at.address = WIDE_BYTES;
     }
     /* The heuristic sees the strides for itself, but not the pointer. */
     uint32_t alignment = 1U << __builtin_ctzll((unsigned long long)f.at.address | 256);
-    LT_SET(lt, MatmulPreference, product->preference, LT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + place,
-           uint32_t, alignment);
+    LT_SET(baseline, MatmulPreference, product->preference,
+           LT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + place, uint32_t, alignment);
     return JIT_GEMM_OK;
 }
 
 jit_gemm_status baseline_describe(const struct baseline *baseline, const jit_gemm_args *args,
                                   struct baseline_product *product)
 {
-    const struct lt_functions *lt = &baseline->lt;
     *product = (struct baseline_product){.baseline = baseline};
     struct call call;
     TRY(call_describe(args, &call));
-    if (obstacle(&call))
-        return FAIL(JIT_GEMM_UNSUPPORTED, "cuBLASLt does not take %s", obstacle(&call));
+    const char *name = baseline->vendor->name, *refused = obstacle(baseline->vendor, &call);
+    if (refused)
+        return FAIL(JIT_GEMM_UNSUPPORTED, "%s does not take %s", name, refused);
     TRY(describe_operation(product, &call, args));
 
-    LT_TRY(lt, MatmulPreferenceCreate, &product->preference);
-    LT_SET(lt, MatmulPreference, product->preference, LT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t,
-           WORKSPACE_BYTES);
+    LT_TRY(baseline, MatmulPreferenceCreate, &product->preference);
+    LT_SET(baseline, MatmulPreference, product->preference, LT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+           uint64_t, WORKSPACE_BYTES);
     /* The other schemes keep partial sums in D's type. */
-    LT_SET(lt, MatmulPreference, product->preference, LT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+    LT_SET(baseline, MatmulPreference, product->preference, LT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
            uint32_t,
            args->d.dtype == JIT_GEMM_F32 ? LT_REDUCTION_SCHEME_MASK
                                          : LT_REDUCTION_SCHEME_COMPUTE_TYPE);
@@ -263,11 +285,11 @@ jit_gemm_status baseline_describe(const struct baseline *baseline, const jit_gem
     TRY(describe_matrix(product, OPERAND_D, &call, OPERAND_D));
 
     void **layouts = product->layouts;
-    LT_TRY(lt, MatmulAlgoGetHeuristic, baseline->handle, product->operation, layouts[0], layouts[1],
-           layouts[2], layouts[3], product->preference, BASELINE_ALGORITHMS, product->algorithms,
-           &product->algorithm_count);
+    LT_TRY(baseline, MatmulAlgoGetHeuristic, baseline->handle, product->operation, layouts[0],
+           layouts[1], layouts[2], layouts[3], product->preference, BASELINE_ALGORITHMS,
+           product->algorithms, &product->algorithm_count);
     if (product->algorithm_count == 0)
-        return FAIL(JIT_GEMM_UNSUPPORTED, "cuBLASLt's heuristic found no algorithm");
+        return FAIL(JIT_GEMM_UNSUPPORTED, "%s's heuristic found no algorithm", name);
     return JIT_GEMM_OK;
 }
 
@@ -287,7 +309,6 @@ jit_gemm_status baseline_launch(const struct baseline_product *product, int algo
                                 const jit_gemm_args *args)
 {
     const struct baseline *baseline = product->baseline;
-    const struct lt_functions *lt = &baseline->lt;
     TRY(set_pointers(product, args));
     bool swapped = args->d.layout == JIT_GEMM_ROW_MAJOR;
     const void *a = swapped ? args->b.data : args->a.data;
@@ -297,8 +318,8 @@ jit_gemm_status baseline_launch(const struct baseline_product *product, int algo
     const void *beta = on_device ? args->device_beta.data : &args->beta;
     const void *c = (on_device || args->beta != 0) && args->c.data ? args->c.data : args->d.data;
     void *const *layouts = product->layouts;
-    LT_TRY(lt, Matmul, baseline->handle, product->operation, alpha, a, layouts[0], b, layouts[1],
-           beta, c, layouts[2], (void *)args->d.data, layouts[3],
+    LT_TRY(baseline, Matmul, baseline->handle, product->operation, alpha, a, layouts[0], b,
+           layouts[1], beta, c, layouts[2], (void *)args->d.data, layouts[3],
            &product->algorithms[algorithm].algo, baseline->workspace, WORKSPACE_BYTES,
            args->stream);
     return JIT_GEMM_OK;

@@ -30,6 +30,7 @@
     X(CUBLASLT_, MATMUL_DESC_A_SCALE_POINTER, 17)       \
     X(CUBLASLT_, MATMUL_DESC_B_SCALE_POINTER, 18)       \
     X(CUBLASLT_, MATMUL_DESC_FAST_ACCUM, 25)            \
+    X(CUBLASLT_, MATMUL_DESC_BIAS_DATA_TYPE, 26)        \
     X(CUBLASLT_, EPILOGUE_DEFAULT, 1)                   \
     X(CUBLASLT_, EPILOGUE_RELU, 2)                      \
     X(CUBLASLT_, EPILOGUE_BIAS, 4)                      \

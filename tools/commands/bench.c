@@ -1,4 +1,4 @@
-/* jitgemm bench: times each row beside cuBLASLt and the floor, and sums up each suite. */
+/* jitgemm bench: times each row beside the vendor and the floor, and sums up each suite. */
 #include "jit/base/util.h"
 #include "jit/problem/classes.h"
 #include "jit/tune/starter_making.h"
@@ -63,7 +63,7 @@ static bool is_on(const struct bench *bench, enum mode mode)
     return mode == MODE_DEFAULT || (bench->request->given & modes[mode].option);
 }
 
-/* cuBLASLt has no product whose sizes are on the device. */
+/* Neither vendor has a product whose sizes are on the device. */
 static bool has_baseline(const struct bench *bench, const struct problem *problem)
 {
     return bench->baseline.handle && !problem->ragged;
@@ -172,7 +172,7 @@ static jit_gemm_status enter_baseline(struct bench *bench, struct contest *conte
     return JIT_GEMM_OK;
 }
 
-/* cuBLASLt may round more often than our bound allows, so a difference is only reported. */
+/* The vendor may round more often than our bound allows, so a difference is only reported. */
 static jit_gemm_status take_baseline(struct contest *contest, int line, struct result *result,
                                      json_t *row)
 {
@@ -182,7 +182,8 @@ static jit_gemm_status take_baseline(struct contest *contest, int line, struct r
     struct verdict verdict;
     TRY(contest_check(contest, fastest, &verdict));
     if (!verdict.right)
-        notice("warning: line %d: cuBLASLt is outside our bound: %s", line, verdict.text);
+        notice("warning: line %d: %s is outside our bound: %s", line,
+               fastest->product->baseline->vendor->name, verdict.text);
     set_flag(row, "baseline_ok", verdict.right);
     set_integer(row, "baseline_algorithm", fastest->algorithm);
     result->baseline_us = fastest->microseconds;
@@ -389,7 +390,8 @@ static jit_gemm_status bench_all(struct bench *bench)
         options.on_miss = modes[mode].policy;
         TRY(jit_gemm_context_create(&options, &bench->contexts[mode]));
     }
-    if (backend->has_cublaslt && baseline_open(&bench->baseline) != JIT_GEMM_OK)
+    const struct vendor *vendor = vendor_of(backend);
+    if (vendor && baseline_open(&bench->baseline, vendor) != JIT_GEMM_OK)
         notice("warning: no baseline: %s", jit_gemm_last_error());
 
     const struct shapes *shapes = &bench->request->shapes;
@@ -436,7 +438,7 @@ static jit_gemm_status run_bench(const struct request *request)
 const struct command bench_command = {
     .name = "bench",
     .operands = "SHAPES",
-    .summary = "Time each row beside cuBLASLt and the floor",
+    .summary = "Time each row beside cuBLASLt or hipBLASLt, and the floor",
     .least_operands = 1,
     .most_operands = 1,
     .operand_is_shapes = true,

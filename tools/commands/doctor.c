@@ -227,13 +227,13 @@ static void check_plans(struct doctor *doctor, const struct rig *rig, bool has_c
             rig->info.target.name);
 }
 
-static void check_baseline(struct doctor *doctor)
+static void check_baseline(struct doctor *doctor, const struct vendor *vendor)
 {
     struct lt_functions lt;
-    if (baseline_load(&lt) == JIT_GEMM_OK)
-        say(doctor, "cublaslt", STATE_OK, NULL, "version %zu", lt.GetVersion());
+    if (vendor->load(&lt) == JIT_GEMM_OK)
+        say(doctor, vendor->topic, STATE_OK, NULL, "version %zu", lt.GetVersion());
     else
-        say(doctor, "cublaslt", STATE_WARNING,
+        say(doctor, vendor->topic, STATE_WARNING,
             "Only `jitgemm bench` needs it: put its directory in LD_LIBRARY_PATH.", "%s",
             jit_gemm_last_error());
 }
@@ -320,8 +320,8 @@ static void check_backend(struct doctor *doctor)
     for (int i = 0; rig.device->backend->is_emulated && backends[i]; i++)
         if (!backends[i]->is_emulated)
             check_cross_compiler(doctor, backends[i], rig.context->settings.compiler);
-    if (rig.device->backend->has_cublaslt)
-        check_baseline(doctor);
+    if (vendor_of(rig.device->backend))
+        check_baseline(doctor, vendor_of(rig.device->backend));
     rig_close(&rig);
 }
 

@@ -196,7 +196,6 @@ const struct backend cuda_backend = {
                      "(--gpus all). Applications without one need JIT_GEMM_BACKEND=host.",
     .compiler_advice = "Install NVRTC (in the CUDA toolkit, or Debian's libnvrtc12), or name the "
                        "library in JIT_GEMM_COMPILER.",
-    .has_cublaslt = true,
     .platform_template = "templates/platform/cuda.cuh",
     .compiler_find = nvrtc_find,
     .compile = nvrtc_compile,

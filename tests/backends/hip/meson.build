@@ -15,6 +15,28 @@ hip_double = shared_library(
   soversion: 6,
 )
 
+hipblaslt_double = shared_library(
+  'hipblaslt',
+  'hipblaslt_double.c',
+  include_directories: private_includes,
+  soversion: 1,
+)
+
+# No package that ./dev can fetch has this header, so only a machine with ROCm has this test.
+if import('fs').exists('/opt/rocm/include/hipblaslt/hipblaslt.h')
+  test(
+    'hipblaslt_header',
+    executable(
+      'hipblaslt_header',
+      'hipblaslt_header.cpp',
+      cpp_args: rocm_headers,
+      include_directories: private_includes,
+      override_options: 'cpp_std=c++17',
+    ),
+    suite: 'hip',
+  )
+endif
+
 hip_programs = {
   'calls': {'link_with': hip_double},
   'compiling': {},
@@ -43,4 +65,15 @@ test(
   args: jitgemm_program,
   suite: 'hip',
   timeout: 300,
+)
+
+test(
+  'baseline',
+  executable(
+    'test_baseline',
+    'test_baseline.c',
+    dependencies: tool_test_dependencies,
+    link_with: [hip_double, hipblaslt_double],
+  ),
+  suite: 'hip',
 )
