@@ -272,6 +272,13 @@ static void vary_parts_of_k(struct picks *picks)
     }
 }
 
+/* The tuner drops a whole family if a build that can give up is wrong, so some are such builds. */
+static void vary_patience(struct picks *picks)
+{
+    for (int i = 2; i < picks->count; i += 3)
+        picks->items[i].candidate.tiling.gives_up = picks->items[i].candidate.family->can_give_up;
+}
+
 /* The host has few multiprocessors, and these families suit their candidates to the number. So it
  * poses as the card that the named one was made for, and runs that card's candidates. */
 static struct device_info device_to_list_for(struct device_info *device)
@@ -299,6 +306,7 @@ TEST(every_kind_of_candidate_is_right)
     const struct device_info card = device_to_list_for(&sweep.device->info);
     struct picks picks = picks_choose(&card, (on_gpu() ? GPU_PICKS : HOST_PICKS) / share);
     vary_parts_of_k(&picks);
+    vary_patience(&picks);
     picks_narrow(&picks, "JIT_GEMM_SWEEP_ONLY");
     const bool stops_early = getenv("JIT_GEMM_SWEEP_ONLY");
     const int at_a_time = stops_early ? 1 : PICKS_AT_A_TIME;
