@@ -79,7 +79,7 @@ DEVICE void write_tiles(const arguments &whole, const tensor_maps &maps, task_li
     [[maybe_unused]] strip_writer strips = {warp};
     wait_for_earlier_kernels();
 
-    for (tile_walk<32 *WRITERS> walk = {tasks}; walk.has_tile(); walk.advance()) {
+    for (tile_walk<WRITING_THREADS> walk = {tasks}; walk.has_tile(); walk.advance()) {
         const task t = tasks[walk.number];
         const arguments &args = clipped(whole, t);
         const tile_vectors vectors(args, t, half);

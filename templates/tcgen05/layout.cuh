@@ -3,8 +3,7 @@
 //
 //     warps           | 8 writers | producer | any that fetch scales or unaligned lines | issuer |
 //     tensor memory   | accumulators 0 | 1 | ... | weights 0 | 1 | ...
-//     shared memory   ... | ANSWERS | barriers for those, and for tensor memory | ALLOCATION |
-//     GIVEN_UP |
+//     shared memory   ... | ANSWERS | barriers for those and the buffers | ALLOCATION | GIVEN_UP |
 //
 // A buffer of accumulators has TILE_N columns, and one of weights holds a step of them in 16 bits.
 //

@@ -1,13 +1,14 @@
 // Which tiles a cluster takes. Each kind of warp walks them by itself.
 //
-// A cluster takes every so-manieth tile from its own number on. Where the grid has no more clusters
-// than run at once, that is all. But how many large ones fit differs from card to card, so there
-// the grid has a cluster for each tile, and those that are running STEAL: they cancel one that has
-// yet to start, and take its tiles. The card's answers go round a ring in every block.
+// Of C clusters, number c takes tiles c, c + C and so on. Where the grid has no more clusters than
+// run at once, that is all. But how many large ones fit differs from card to card, so there the
+// grid has a cluster for each tile, and those that are running STEAL: they cancel one that has yet
+// to start, and take its tiles. The card's answers go round a ring in every block.
 #include "templates/tcgen05/layout.cuh"
 
 constexpr bool STEALS = ANSWER_COUNT > 0;
-constexpr int ANSWER_BYTES = 16, WALKERS = 32 * WRITERS + 32 + 1; // with the issuer and producer
+constexpr int ANSWER_BYTES = 16, WRITING_THREADS = 32 * WRITERS;
+constexpr int WALKERS = WRITING_THREADS + 32 + 1; // with the issuer and the producer
 static_assert(!STEALS || LONE_PRODUCER, "a cursor over groups cannot go back");
 static_assert(!STEALS || STEP_SCALES == 0, "the warps that fetch scales do not steal");
 

@@ -116,8 +116,7 @@ static void propose(const struct multiply *multiply, tiling_visitor offer, void 
 
 /* ---- Cost ---- */
 
-/* After what an H100 takes, and not fitted to these cards. Cycles, unless the name says otherwise.
- */
+/* Guessed from an H100, and not fitted to these cards. Cycles, unless the name says otherwise. */
 static const double guess_start_us = 2.1;
 static const double guess_cluster_start_us = 0.3;
 static const double guess_line = 1.24;

@@ -64,7 +64,8 @@ counted_sweeps = {
   'tcgen05-stealing': ['tcgen05', '^(b?f16|bias|con)', 'x64 .*cluster2x2x1( swap)?$', 3],
   'tcgen05-tf32': ['tcgen05', 'tf32', '', 2],
   'tcgen05-unaligned': ['tcgen05', 'unaligned-[abs]|grouped-n-nn', uncopied, 4],
-  'tcgen05-weights': ['tcgen05', '^w.a16', '', 5],
+  'tcgen05-weights': ['tcgen05', '^w.a16', 'x(16|32|64)x', 4],
+  'tcgen05-wide': ['tcgen05', '^(w.a16|bf16)', '128x256[x ].*cluster2x1x1( swap)?$', 2],
 }
 foreach name, choice : counted_sweeps
   count = is_sanitized ? (choice[3] + 11) / 12 : choice[3]

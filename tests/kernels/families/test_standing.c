@@ -144,6 +144,14 @@ TEST(no_large_product_is_left_to_the_scalar_family_where_another_serves_it)
         }
 }
 
+TEST(no_untimed_pick_is_of_a_family_that_could_hang)
+{
+    for (int i = 0; i < problem_class_count; i++)
+        assert_string_not_equal(
+            untimed_family(i % 2 ? "sm_103" : "sm_100a", problem_classes[i].name, large),
+            "tcgen05");
+}
+
 static bool offers(const struct family *family, const char *target, const struct problem *problem)
 {
     struct device_info device;
@@ -236,6 +244,7 @@ int main(void)
         cmocka_unit_test(the_tuner_takes_no_family_that_must_be_named),
         cmocka_unit_test(untimed_picks_take_each_cards_matrix_cores),
         cmocka_unit_test(no_large_product_is_left_to_the_scalar_family_where_another_serves_it),
+        cmocka_unit_test(no_untimed_pick_is_of_a_family_that_could_hang),
         cmocka_unit_test(tcgen05_serves_all_that_wgmma_does),
         cmocka_unit_test(no_cards_bundle_has_a_scalar_kernel_for_16_bits),
         cmocka_unit_test(a_batch_invariant_product_has_one_family),

@@ -55,8 +55,7 @@ TEST(shared_memory_descriptors)
                       " A_FORM = 0x4000404000010000, B_FORM = 0x4000404002000000;");
 }
 
-/* As nvdisasm shows them: an instruction is 16 aligned bytes, and starts with its opcode and a
- * predicate. */
+/* As nvdisasm shows them. */
 enum {
     UTCMMA = 0x5ea,        /* of every kind */
     UTCMMA_STORED = 0x9ea, /* with A in tensor memory */
@@ -65,15 +64,6 @@ enum {
     STTM = 0x9ed,
     UGETNEXTWORKID = 0x3ca,
 };
-
-static int count_instructions(const struct binary *binary, unsigned opcode)
-{
-    const uint8_t *code = binary->code;
-    int count = 0;
-    for (size_t i = 0; i + 16 <= binary->code_size; i += 16)
-        count += (unsigned)((code[i + 1] & 0xf) << 8 | code[i]) == opcode;
-    return count;
-}
 
 static void assert_sound(const struct pick *pick, const struct build *build, int shared_bytes)
 {
@@ -86,12 +76,12 @@ static void assert_sound(const struct pick *pick, const struct build *build, int
     assert_true(build->program.plan.steps[step].shared_bytes <= shared_bytes);
     const bool has_weights = dtype_is_integer(problem_classes[pick->class].b_dtype);
     const int slices = pick->candidate.tiling.tile_k / 16;
-    assert_true(has_weights ? count_instructions(binary, UTCMMA_STORED) >= slices
-                            : count_instructions(binary, UTCMMA) >= 4);
-    assert_true(!has_weights || count_instructions(binary, STTM) >= slices);
-    assert_true(count_instructions(binary, UTCBAR) >= 2);
-    assert_true(count_instructions(binary, LDTM) >= pick->candidate.tiling.tile_n / 8);
-    assert_int_equal(count_instructions(binary, UGETNEXTWORKID) > 0,
+    assert_true(has_weights ? count_in_cubin(binary, UTCMMA_STORED) >= slices
+                            : count_in_cubin(binary, UTCMMA) >= 4);
+    assert_true(!has_weights || count_in_cubin(binary, STTM) >= slices);
+    assert_true(count_in_cubin(binary, UTCBAR) >= 2);
+    assert_true(count_in_cubin(binary, LDTM) >= pick->candidate.tiling.tile_n / 8);
+    assert_int_equal(count_in_cubin(binary, UGETNEXTWORKID) > 0,
                      pick->candidate.tiling.cluster_n > 1);
 }
 
