@@ -101,9 +101,9 @@ test(
   suite: 'families',
 )
 
-names = ['compiling', 'emulator', 'epilogues', 'faithful', 'giving_up', 'standing', 'tcgen05']
+names = ['compiling', 'emulator', 'epilogues', 'faithful', 'giving_up', 'machine_code', 'standing', 'tcgen05']
 if get_option('b_sanitize') == 'none' # the sweeps above show sanitizers the same kernels
-  names += ['machine_code', 'places']
+  names += 'places'
 endif
 foreach name : names
   test(
