@@ -17,7 +17,7 @@ static const char *const formulas[NODE_KIND_COUNT] = {
     [NODE_ADD] = "@0 + @1",
     [NODE_SUBTRACT] = "@0 - @1",
     [NODE_MULTIPLY] = "@0 * @1",
-    [NODE_DIVIDE] = "@0 / @1",
+    [NODE_DIVIDE] = "divided(@0, @1)",
     [NODE_NEGATE] = "-@0",
     [NODE_WHERE] = "@0 != 0 ? @1 : @2",
     [NODE_MIN] = "lesser_or_nan(@0, @1)",
@@ -111,8 +111,14 @@ static void emit_comparison(struct coder *coder, const struct node *node)
     const int x = node->arguments[0], y = node->arguments[1];
     const bool is_exact = exactness_of(coder, x) && exactness_of(coder, y) &&
                           (is_whole_variable(coder, x) || is_whole_variable(coder, y));
-    const char letter = is_exact ? 'x' : 'v';
-    emit(coder, "%c%d %s %c%d ? 1.0f : 0.0f", letter, x, node_syntaxes[node->kind].word, letter, y);
+    const char letter = is_exact ? 'x' : 'v', *word = node_syntaxes[node->kind].word;
+    if (is_exact && coder->tree->nodes[x].kind == NODE_COLUMN)
+        emit(coder, "at.place %s as_place(at, x%d)", word, y);
+    else if (is_exact && coder->tree->nodes[y].kind == NODE_COLUMN)
+        emit(coder, "as_place(at, x%d) %s at.place", x, word);
+    else
+        emit(coder, "%c%d %s %c%d", letter, x, word, letter, y);
+    emit(coder, " ? 1.0f : 0.0f");
 }
 
 static void emit_value(struct coder *coder, const struct node *node)

@@ -93,9 +93,9 @@ static int64_t chunk_for_copies(const struct lister *lister)
     const double limit = (double)problem_workspace_limit(&lister->problem);
     /* A chunk starts at an offset from A and B, which a plan cannot add to an array's pointers.
      * And a plan has one loop, which panels take. */
-    if (candidate_workspace_bytes(&whole, &lister->largest) <= limit ||
-        lister->problem.a.pointers || lister->problem.b.pointers ||
-        whole.finishing != IN_REGISTERS || !may_part_k(&lister->problem))
+    if (lister->problem.a.pointers || lister->problem.b.pointers ||
+        whole.finishing != IN_REGISTERS || !may_part_k(&lister->problem) ||
+        candidate_workspace_bytes(&whole, &lister->largest) <= limit)
         return 0;
     const double bytes_per_k = (copy_bytes(&whole, &lister->largest, SIDE_A, INTERLEAVED_PADDING) +
                                 copy_bytes(&whole, &lister->largest, SIDE_B, INTERLEAVED_PADDING)) /

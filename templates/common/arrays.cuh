@@ -26,6 +26,11 @@ template <> struct whole<U64> : whole_type<unsigned long long, 0, LARGEST_INTEGE
 template <int TYPE>
 constexpr bool IS_WHOLE = TYPE == I8 || TYPE == U8 || (TYPE >= I16 && TYPE <= U64);
 
+template <int TYPE>
+constexpr int SIZE_OF = TYPE > U32   ? 8
+                        : TYPE > U16 ? 4
+                                     : BYTES<(TYPE < I16 ? TYPE : F16)>;
+
 template <int TYPE> DEVICE float load_real(const void *data, long long index)
 {
     if constexpr (IS_WHOLE<TYPE>)
@@ -67,6 +72,22 @@ template <int TYPE> DEVICE unsigned encode_fp8(float value)
     return IS_FNUZ && code == 0 ? 0 : sign | code;
 }
 
+template <int TYPE>
+constexpr bool PACKS_PAIRS = TYPE == F16 || TYPE == BF16 || TYPE == E4M3 || TYPE == E5M2;
+
+// One instruction rounds two.
+template <int TYPE> DEVICE unsigned encode_pair(float first, float second)
+{
+    if constexpr (BITS<TYPE> == 16)
+        return encode<TYPE>(first, second);
+#ifdef PACKS_FP8
+    else if constexpr (IS<TYPE, FP8_OCP>)
+        return pack_fp8<TYPE == E4M3>(first, second);
+#endif
+    else
+        return encode_fp8<TYPE>(first) | encode_fp8<TYPE>(second) << 8;
+}
+
 template <int TYPE> DEVICE void store_real(void *data, long long index, float value)
 {
     if constexpr (IS_WHOLE<TYPE>) {
@@ -80,7 +101,7 @@ template <int TYPE> DEVICE void store_real(void *data, long long index, float va
     } else if constexpr (TYPE == F64) {
         ((double *)data)[index] = value;
     } else if constexpr (IS_FP8<TYPE>) {
-        store_bits<TYPE>(data, index, encode_fp8<TYPE>(value));
+        store_bits<TYPE>(data, index, encode_pair<TYPE>(value, 0));
     } else {
         store<TYPE>(data, index, value);
     }

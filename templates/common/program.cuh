@@ -15,6 +15,7 @@ struct site {
     bool is_inside;
     float acc[2];
     float maxima[BLOCK_MAXIMA + 1]; // of the element's runs, as far as they are known
+    int place;                      // from a column that the thread's elements share
 };
 
 struct outcome {
@@ -23,14 +24,16 @@ struct outcome {
     float in_runs[BLOCK_MAXIMA + 1]; // each block_max's argument
 };
 
-DEVICE float lesser_or_nan(float x, float y)
+// The columns of a thread's elements are compared by their places, which are constants.
+DEVICE int as_place(const site &at, long long column)
 {
-    return x < y || x != x ? x : y;
+    const long long first = at.column - at.place;
+    return column < first ? -1 : (int)lesser(column - first, 1024LL);
 }
 
-DEVICE float greater_or_nan(float x, float y)
+DEVICE double as_place(const site &at, double column)
 {
-    return x > y || x != x ? x : y;
+    return column - (double)(at.column - at.place);
 }
 
 // The column that has the first of a pair, where pairs lie DISTANCE apart.

@@ -2,8 +2,6 @@
 // the gather kernel folds those, so the order is fixed.
 #include "templates/common/program.cuh"
 
-constexpr int PART_ROWS = 16;
-
 enum reduction { ROW_SUM, ROW_MAX, ROW_LOGSUMEXP, ROW_ARGMAX, COLUMN_SUM, ALL_MAX };
 
 // `extra` is the column of the largest value, or the sum of exp(x - value).
@@ -25,9 +23,12 @@ template <int KIND> struct folding {
         return {value, KIND == ROW_ARGMAX ? column : float_to_bits(1)};
     }
 
+    // An infinite largest value decides the result alone, so long as this is not NaN.
     static MEMBER float weighed(part x, float largest)
     {
-        return float_from_bits(x.extra) * (x.value == largest ? 1 : __expf(x.value - largest));
+        const float most = float_from_bits(0x7f7fffff);
+        return float_from_bits(x.extra) *
+               quick_exp(x.value - lesser(greater(largest, -most), most));
     }
 
     // As in PyTorch, a NaN is the largest of all.
@@ -43,24 +44,6 @@ template <int KIND> struct folding {
         const bool x_is_largest = x.value == largest || x.value != x.value;
         const bool y_is_largest = y.value == largest || y.value != y.value;
         return {largest, lesser(x_is_largest ? x.extra : ~0u, y_is_largest ? y.extra : ~0u)};
-    }
-
-    // The first `count` values, from `column` on. Those of a row_logsumexp share one largest.
-    template <int MOST>
-    static MEMBER part join_run(part sum, const float (&values)[MOST], int count, unsigned column)
-    {
-        using first_pass = folding<KIND == ROW_LOGSUMEXP ? ROW_MAX : KIND>;
-        part joined = sum;
-#pragma unroll
-        for (int i = 0; i < MOST; i++)
-            joined = i < count ? first_pass::join(joined, of(values[i], column + i)) : joined;
-        if constexpr (KIND != ROW_LOGSUMEXP)
-            return joined;
-        float total = weighed(sum, joined.value);
-#pragma unroll
-        for (int i = 0; i < MOST; i++)
-            total += i < count ? weighed(of(values[i], 0), joined.value) : 0;
-        return {joined.value, float_to_bits(total)};
     }
 };
 

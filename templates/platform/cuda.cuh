@@ -35,7 +35,47 @@ DEVICE unsigned pack_bfloats(float low, float high)
     asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(low), "f"(high));
     return bits;
 }
+
+#define HAS_EXTREMES_WITH_NAN
+DEVICE float lesser_or_nan(float x, float y)
+{
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
+}
+
+DEVICE float greater_or_nan(float x, float y)
+{
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
+}
 #endif
+
+#if __CUDA_ARCH__ >= 890
+#define PACKS_FP8
+template <bool IS_E4M3> DEVICE unsigned pack_fp8(float low, float high)
+{
+    unsigned short bits;
+    if constexpr (IS_E4M3)
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(bits) : "f"(low), "f"(high));
+    else
+        asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(bits) : "f"(low), "f"(high));
+    return bits;
+}
+#endif
+
+// These two may take subnormal numbers for 0.
+
+DEVICE float quick_exp2(float x)
+{
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+DEVICE float quick_reciprocal(float x)
+{
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
 
 // Safe before wait_for_earlier_kernels: it yields no value, and L2 sees every later write.
 DEVICE void prefetch_to_l2(const void *address)

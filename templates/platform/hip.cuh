@@ -107,14 +107,14 @@ DEVICE unsigned pack_bfloats(float low, float high)
 }
 #endif
 
-DEVICE float __expf(float x)
+DEVICE float quick_exp2(float x)
 {
-    return __builtin_amdgcn_exp2f(x * 1.44269504f);
+    return __builtin_amdgcn_exp2f(x);
 }
 
-DEVICE float __fdividef(float x, float y)
+DEVICE float quick_reciprocal(float x)
 {
-    return x * __builtin_amdgcn_rcpf(y);
+    return __builtin_amdgcn_rcpf(x);
 }
 
 DEVICE void discard_line(void *)

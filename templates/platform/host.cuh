@@ -43,6 +43,7 @@ static struct {
 extern "C" {
 float cosf(float);
 float erff(float);
+float exp2f(float);
 float expf(float);
 float fabsf(float);
 float fmaf(float, float, float);
@@ -52,7 +53,7 @@ float tanhf(float);
 double fabs(double);
 double fma(double, double, double);
 }
-#define __expf expf
+#define quick_exp2 exp2f
 
 #include "templates/common/basics.cuh"
 
@@ -87,9 +88,9 @@ DEVICE unsigned pack_halves(float low, float high)
     return round_to_half(low) | round_to_half(high) << 16;
 }
 
-DEVICE float __fdividef(float x, float y)
+DEVICE float quick_reciprocal(float x)
 {
-    return x / y;
+    return 1 / x;
 }
 
 DEVICE void prefetch_to_l2(const void *)

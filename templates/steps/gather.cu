@@ -6,6 +6,7 @@
 
 template <int KIND, int TYPE> struct gathering {
     static constexpr int LINES = KIND == ALL_MAX ? 1 : 32, SHARERS = THREADS / LINES;
+    static constexpr int AT_ONCE = 16; // of a thread's loads
     static constexpr bool OF_ROWS = KIND < COLUMN_SUM;
     // If not, any groups divide what it folds.
     static constexpr bool GROUPS_DIVIDE_LINES = OF_ROWS ? RAGGED_M : KIND == COLUMN_SUM && RAGGED_N;
@@ -33,9 +34,17 @@ template <int KIND, int TYPE> struct gathering {
         const long long across = divide_up(RAGGED_N ? end - begin : args.n, COLUMNS);
         const long long count = OF_ROWS ? across : KIND == COLUMN_SUM ? down : down * across;
         const long long first = table.tile_at(item, RAGGED_M ? begin : 0, RAGGED_N ? begin : 0);
-#pragma unroll 4
-        for (long long i = threadIdx.x / LINES; i < count; i += SHARERS)
-            sum = fold::join(sum, table.at(first + i, line));
+#pragma unroll 1
+        for (long long start = threadIdx.x / LINES; start < count; start += AT_ONCE * SHARERS) {
+            part parts[AT_ONCE];
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++)
+                parts[i] = start + i * SHARERS < count ? table.at(first + start + i * SHARERS, line)
+                                                       : fold::of_nothing();
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++)
+                sum = fold::join(sum, parts[i]);
+        }
         return sum;
     }
 

@@ -59,6 +59,7 @@ DEVICE int top_of(int warp, int slab)
     return (warp / 4 % WARPGROUPS_M * SLABS + slab) * 64 + warp % 4 * 16;
 }
 
+#ifndef RESULT_TYPE
 // From a consumer's accumulators to D. `turn` counts the block's tiles.
 DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const task &t,
                         const tile_vectors &vectors, tile_accumulators &accumulators,
@@ -78,9 +79,6 @@ DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const ta
         cluster.begin(turn);
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++) {
-#ifdef RESULT_TYPE
-        strip_program{args, t, top_of(warp, slab), warp}.run(accumulators[slab], vectors);
-#else
         if constexpr (CLUSTER_K > 1)
             cluster.send(accumulators[slab], top_of(warp, slab));
         else if constexpr (STRIPS_PER_WARP > 0)
@@ -88,11 +86,11 @@ DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const ta
                          slab == SLABS - 1);
         else
             write_directly(args, t, vectors, accumulators[slab], top_of(warp, slab));
-#endif
     }
     if constexpr (CLUSTER_K > 1)
         cluster.add_up(args, t, vectors, turn, is_last);
 }
+#endif
 
 DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &tasks, int warp)
 {
@@ -115,8 +113,7 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
         const arguments &args = clipped(whole, t);
         const tile_vectors vectors(args, t, consumer);
 #ifdef RESULT_TYPE
-        for (int slab = 0; slab < SLABS; slab++)
-            strip_program{args, t, top_of(warp, slab), warp}.prefetch_inputs();
+        strip_program program(args, t, top_of(warp, 0), warp);
 #endif
         // Looking for the next group takes a while, so it is done while the tensor cores are busy.
         const bool passes_turn = PING_PONG && tasks.tiles.has(number + tasks.stride);
@@ -137,7 +134,11 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
             pin(accumulators[slab]);
         if (!RELEASES_AT_ONCE)
             release(last);
+#ifdef RESULT_TYPE
+        program.run(accumulators, vectors);
+#else
         finish_tile(args, maps, t, vectors, accumulators, strips, cluster, turn, is_last);
+#endif
     }
     strips.send_all_held(whole, maps);
     if (D_BY_TMA && elected())

@@ -39,6 +39,15 @@ static void stock_plan(const jit_gemm_args *shape)
     jit_gemm_context_destroy(context);
 }
 
+static bool is_served(const struct problem *problem, const struct device_info *device)
+{
+    struct candidates list;
+    const jit_gemm_status status = candidates_list(problem, device, rig_families(), &list);
+    if (status == JIT_GEMM_OK)
+        free(list.items);
+    return status == JIT_GEMM_OK;
+}
+
 /* As `bundle create` does. Compiling for the emulator is slow, so it gets fewer kernels. */
 static void stock_starters(const jit_gemm_args *shape)
 {
@@ -48,6 +57,8 @@ static void stock_starters(const jit_gemm_args *shape)
     const struct problem classes[] = {own, class_unaligned(&own)};
     for (int i = 0; i < COUNT_OF(classes); i++) {
         const struct record *set;
+        if (i > 0 && !is_served(&classes[i], &entered.device->info))
+            continue; /* as a family alone may not serve the unaligned */
         assert_ok(starters_make(
             &context->compilers, &entered.device->info, &classes[i],
             (int)number_from_environment("JIT_GEMM_TEST_STARTERS", on_gpu() ? STARTER_KERNELS : 2),
@@ -184,14 +195,10 @@ static const struct problem_class *random_class(uint64_t *seed, jit_gemm_args *e
         *example = class_shape(class, (struct sizes){random_size(seed) + 8, 128, 256}, 0);
         const struct problem problem = shape_problem(example);
         struct entered entered = enter_device(shared_context());
-        struct candidates list;
-        const jit_gemm_status status =
-            candidates_list(&problem, &entered.device->info, rig_families(), &list);
+        const bool has_candidates = is_served(&problem, &entered.device->info);
         device_leave(entered.device, &entered.scope);
-        if (status == JIT_GEMM_OK) {
-            free(list.items);
+        if (has_candidates)
             return class;
-        }
     }
 }
 

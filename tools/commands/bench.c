@@ -63,10 +63,10 @@ static bool is_on(const struct bench *bench, enum mode mode)
     return mode == MODE_DEFAULT || (bench->request->given & modes[mode].option);
 }
 
-/* Neither vendor has a product whose sizes are on the device. */
+/* Neither vendor has a product whose sizes are on the device, or an epilogue of the caller's. */
 static bool has_baseline(const struct bench *bench, const struct problem *problem)
 {
-    return bench->baseline.handle && !problem->ragged;
+    return bench->baseline.handle && !problem->ragged && !problem->epilogue;
 }
 
 /* The least that a product can take, on the cards and types for which that has been measured. */

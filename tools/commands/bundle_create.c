@@ -66,7 +66,13 @@ static jit_gemm_status add_plan(void *user, const struct problem *problem, const
 static jit_gemm_status make_starters(void *user, const struct problem *class, void *set)
 {
     struct rig *rig = &((struct gathering *)user)->rig;
-    return starters_make(&rig->context->compilers, &rig->info, class, STARTER_KERNELS, set);
+    const jit_gemm_status status =
+        starters_make(&rig->context->compilers, &rig->info, class, STARTER_KERNELS, set);
+    if (status != JIT_GEMM_UNSUPPORTED)
+        return status;
+    notice("warning: leaving out some starters: %s", jit_gemm_last_error());
+    *(const struct record **)set = NULL;
+    return JIT_GEMM_OK;
 }
 
 static jit_gemm_status add_starters(void *user, const struct problem *class, const void *result)
@@ -74,8 +80,10 @@ static jit_gemm_status add_starters(void *user, const struct problem *class, con
     (void)class;
     struct gathering *gathering = user;
     const struct record *set = *(const struct record *const *)result;
-    storage_put(&gathering->rig.context->storage, set);
-    add_with_binaries(gathering, set);
+    if (set) {
+        storage_put(&gathering->rig.context->storage, set);
+        add_with_binaries(gathering, set);
+    }
     return JIT_GEMM_OK;
 }
 

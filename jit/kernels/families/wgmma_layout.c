@@ -152,7 +152,7 @@ bool wgmma_fits(const struct multiply *multiply, const struct tiling *t, int str
 int wgmma_strips_in_tile(const struct problem *p, const struct tiling *t)
 {
     if (problem_runs_in_strips(p))
-        return problem_epilogue(p)->program.tree.pair ? 2 : 1;
+        return 1;
     const bool pays_to_transpose =
         dtype_bits(p->d.dtype) == 16 && !p->d.unaligned && t->tile_n > wgmma_strip_columns(p);
     const bool has_strips =

@@ -28,7 +28,7 @@ static bool tile_has_whole_pairs(const struct problem *p, const struct tiling *t
 {
     const int64_t pair = program_of(p)->tree.pair;
     if (!wgmma_loads_halves_apart(p, t))
-        return pair % STRIP_COLUMNS == 0 || STRIP_COLUMNS % pair == 0;
+        return pair == 1 || pair % RUN == 0;
     /* Only TMA's boxes and the vectors know of the two places. */
     return pair % (t->tile_n / 2) == 0 && !p->b.unaligned && !p->c.dtype && !p->scale_b.block_k &&
            (problem_b_is_k_major(p) || t->tile_n % 128 == 0);
@@ -46,7 +46,7 @@ bool wgmma_tile_suits_program(const struct problem *p, const struct tiling *t)
 }
 
 /* These are guesses, which have not been fitted to a card. */
-static const double STRIP_CYCLES = 60, INPUT_CYCLES = 300, OPERATION_CYCLES = 2.5 / 128;
+static const double STRIP_CYCLES = 100, INPUT_CYCLES = 100, OPERATION_CYCLES = 2.5 / 128;
 static const double STORED_BYTE_CYCLES = 1.0 / 32;
 
 double wgmma_program_cycles(const struct problem *p, const struct tiling *t)

@@ -7,6 +7,7 @@
 
 /* As in templates/common/reductions.cuh. */
 enum { TILE_ROWS = 16, TILE_COLUMNS = 128, PART_BYTES = 8, GATHERED_LINES = 32, RESIDENTS = 8 };
+static const struct part_tile FINISHED_TILE = {TILE_ROWS, TILE_COLUMNS};
 
 /* A family's kernel hands over one element at a time, and stores a D like any other. */
 bool epilogue_is_fusable(const struct problem *p)
@@ -31,9 +32,18 @@ struct problem candidate_product(const struct candidate *candidate, const struct
     return product;
 }
 
-int64_t strips_part_columns(const struct candidate *candidate, const struct problem *p)
+/* A warpgroup's part of the tile. */
+struct part_tile strips_part_tile(const struct candidate *candidate, const struct problem *p)
 {
-    return max64(epilogue_width(&problem_epilogue(p)->program, candidate->tiling.tile_n), 1);
+    const struct tiling *t = &candidate->tiling;
+    return (struct part_tile){t->tile_m * 4 / t->warps_m,
+                              epilogue_width(&problem_epilogue(p)->program, t->tile_n)};
+}
+
+void source_part_tile(struct source *source, struct part_tile tile)
+{
+    source_constant(source, "PART_ROWS", tile.rows);
+    source_constant(source, "PART_COLUMNS", tile.columns);
 }
 
 static bool sums_columns(const struct tree *tree)
@@ -44,11 +54,11 @@ static bool sums_columns(const struct tree *tree)
     return false;
 }
 
-/* Every reduction has room for a part in each 16 rows of a column, or else in each tile's row. */
-static int64_t elements_in_part(const struct candidate *candidate, const struct problem *p)
+/* Every reduction has room for a part in each of a tile's rows, and if need be its columns. */
+static int64_t elements_in_part(struct part_tile tile, const struct problem *p)
 {
-    return sums_columns(&problem_epilogue(p)->program.tree) ? TILE_ROWS
-                                                            : strips_part_columns(candidate, p);
+    return sums_columns(&problem_epilogue(p)->program.tree) ? min64(tile.rows, tile.columns)
+                                                            : tile.columns;
 }
 
 double finish_bytes(const struct candidate *candidate, const struct problem *p)
@@ -58,12 +68,11 @@ double finish_bytes(const struct candidate *candidate, const struct problem *p)
     const jit_gemm_epilogue *program = &problem_epilogue(p)->program;
     const int reductions = program->reductions;
     if (candidate->finishing == IN_STRIPS) {
-        const int64_t width =
-            round_up(epilogue_width(program, p->n), strips_part_columns(candidate, p));
-        const double elements =
-            (double)p->batch * (double)round_up(p->m, TILE_ROWS) * (double)width;
-        return reductions * (elements / (double)elements_in_part(candidate, p) * PART_BYTES +
-                             WORKSPACE_ALIGNMENT);
+        const struct part_tile tile = strips_part_tile(candidate, p);
+        const double elements = (double)p->batch * (double)round_up(p->m, tile.rows) *
+                                (double)round_up(epilogue_width(program, p->n), tile.columns);
+        return reductions *
+               (elements / (double)elements_in_part(tile, p) * PART_BYTES + WORKSPACE_ALIGNMENT);
     }
     const double groups = spans_ragged(SPANS_MN, p) ? (double)p->batch : 0;
     const double line = (double)(p->ragged == JIT_GEMM_RAGGED_M ? p->n : p->m);
@@ -143,7 +152,7 @@ static struct problem problem_to_finish(const struct problem *p)
         .d = p->d, .ragged = spans_ragged(SPANS_MN, p) ? p->ragged : 0, .epilogue = p->epilogue};
 }
 
-static void gather_add(struct composer *c, const struct bindings *arguments, int64_t part_columns)
+static void gather_add(struct composer *c, const struct bindings *arguments, struct part_tile tile)
 {
     struct plan_builder *b = &c->builder;
     const struct problem own = problem_to_finish(c->problem);
@@ -153,7 +162,7 @@ static void gather_add(struct composer *c, const struct bindings *arguments, int
         term_with(b, OP_DIVIDE_UP, term_of(b, OP_MAX, arguments->m, arguments->n), GATHERED_LINES);
     step->blocks = plan_grid(b, term_of(b, OP_MULTIPLY, lines, arguments->batch), RESIDENTS);
     source_problem(source, &own);
-    source_constant(source, "PART_COLUMNS", part_columns);
+    source_part_tile(source, tile);
     source_end(source, "templates/steps/gather.cu");
 }
 
@@ -166,7 +175,7 @@ void strips_add(struct composer *c, void (*add_product)(struct composer *c))
         add_product(c);
         return;
     }
-    const int64_t part_columns = strips_part_columns(c->candidate, c->problem);
+    const struct part_tile tile = strips_part_tile(c->candidate, c->problem);
     struct bindings arguments = {
         .m = b->call.m,
         .n = term_with(b, OP_DIVIDE, b->call.n, program->tree.pair ? 2 : 1),
@@ -175,10 +184,10 @@ void strips_add(struct composer *c, void (*add_product)(struct composer *c))
     };
     memcpy(arguments.arrays, b->call.arrays, sizeof arguments.arrays);
     const term_id rows =
-        term_of(b, OP_MULTIPLY, arguments.batch, term_round_up(b, arguments.m, TILE_ROWS));
+        term_of(b, OP_MULTIPLY, arguments.batch, term_round_up(b, arguments.m, tile.rows));
     const term_id elements =
-        term_of(b, OP_MULTIPLY, rows, term_round_up(b, arguments.n, part_columns));
-    arguments.b.ld = term_with(b, OP_DIVIDE, elements, elements_in_part(c->candidate, c->problem));
+        term_of(b, OP_MULTIPLY, rows, term_round_up(b, arguments.n, tile.columns));
+    arguments.b.ld = term_with(b, OP_DIVIDE, elements, elements_in_part(tile, c->problem));
     const term_id bytes = term_with(b, OP_MULTIPLY, arguments.b.ld, PART_BYTES);
     term_id table = arguments.b.address =
         plan_reserve(b, term_with(b, OP_MULTIPLY, bytes, program->reductions));
@@ -189,7 +198,7 @@ void strips_add(struct composer *c, void (*add_product)(struct composer *c))
             table = term_of(b, OP_ADD, table, bytes);
         }
     add_product(c);
-    gather_add(c, &arguments, part_columns);
+    gather_add(c, &arguments, tile);
 }
 
 void finish_add(struct composer *c, void (*add_product)(struct composer *c))
@@ -212,8 +221,8 @@ void finish_add(struct composer *c, void (*add_product)(struct composer *c))
     step->blocks = plan_grid(b, step_tiles_in_32_bits(b, step, TILE_ROWS, TILE_COLUMNS), RESIDENTS);
     step->arguments = arguments;
     source_problem(source, &own);
-    source_constant(source, "PART_COLUMNS", TILE_COLUMNS);
+    source_part_tile(source, FINISHED_TILE);
     source_end(source, "templates/steps/finish.cu");
     if (problem_epilogue(problem)->program.reductions)
-        gather_add(c, &arguments, TILE_COLUMNS);
+        gather_add(c, &arguments, FINISHED_TILE);
 }

@@ -149,7 +149,7 @@ void multiply_add(struct composer *c, const struct multiply *multiply)
     describe(p, &c->candidate->tiling, source);
     if (problem_runs_in_strips(p)) {
         source_append(source, "#define RESULT_TYPE %d\n", (int)c->problem->d.dtype);
-        source_constant(source, "PART_COLUMNS", strips_part_columns(c->candidate, p));
+        source_part_tile(source, strips_part_tile(c->candidate, p));
     }
     c->builder.ragged = p->ragged;
     family->instantiate(multiply, &c->candidate->tiling, &c->builder, step, source);

@@ -103,10 +103,16 @@ double epilogue_us(const struct candidate *candidate, const struct problem *prob
 /* `add_product` adds the steps that compute a panel's acc. */
 void finish_add(struct composer *c, void (*add_product)(struct composer *c));
 
-/* The same, where those steps run the epilogue in strips. Their tiles are so many of its columns
- * wide. */
+/* The same, where those steps run the epilogue in strips. */
 void strips_add(struct composer *c, void (*add_product)(struct composer *c));
-int64_t strips_part_columns(const struct candidate *candidate, const struct problem *problem);
+
+/* What a kernel folds into a reduction's parts, in the epilogue's columns. */
+struct part_tile {
+    int64_t rows, columns;
+};
+
+struct part_tile strips_part_tile(const struct candidate *candidate, const struct problem *problem);
+void source_part_tile(struct source *source, struct part_tile tile);
 
 /* ---- tiles.c: for copying and packing ---- */
 

@@ -21,6 +21,15 @@
     "l: f32[m,1]; i: i64[m,1]; t: f32[1]; l=row_logsumexp(acc); i=row_argmax(acc); t=all_max(acc)"
 #define GATED_BLOCKS \
     "pair: 64; s: f32[m,n/32]; y = acc0 * acc1; s = block_max(abs(y), 32); d = y / s"
+#define NARROW                                                                     \
+    "q: i8[m,n]; h: e4m3[m,8]; v: u8[n]; p: f16[m,2]; o: e5m2[m,n]; w: f64[m,n]; " \
+    "x = acc / 16 + q * h - v * p; o = x; w = x; d = x"
+#define NARROW_INTERLEAVED                                                                \
+    "pair: 1; r: bf16[m,n]; q: u8[m,n]; g: f16[n]; f: f32[m,n]; o: i8[m,n]; db: f32[n]; " \
+    "i: i32[m,1]; x = acc0 * r - acc1 * g + q * f; o = x; d = x; db = column_sum(x); "    \
+    "i = row_argmax(x)"
+#define SHORT_ROPE \
+    "pair: 8; c: f32[m,8]; d0 = acc0 * c - acc1; d1 = acc1 * c + acc0 + (column >= 9)"
 #define GATED_LOSS "pair: 16; t: i64[m,1]; p: f32[m,1]; p = row_sum(where(column > t, acc0, acc1))"
 
 enum { FEW_ROWS = 1, SEVERAL_PANELS = 2, ODD_WIDTH = 4 };
@@ -70,6 +79,11 @@ static const struct forcing {
     {"wgmma", "batch-broadcast-a", LOSS, "128x96 .*cluster1x2x1 strips", ODD_WIDTH},
     {"wgmma", "grouped-k-tn", PLACES, "strips", 0},
     {"wgmma", "fp8-block", BLOCKS, "strips", ODD_WIDTH},
+    {"wgmma", "bf16-nt", NARROW, "128x128 .*ping-pong strips", 0},
+    {"wgmma", "bias-relu", NARROW_INTERLEAVED, "256x128 .*strips", 0},
+    {"wgmma", "bf16-nt", SHORT_ROPE, "strips", 0},
+    {"wgmma", "bf16-nt", LOSS, "strips", FEW_ROWS},
+    {"wgmma", "bf16-nt", SUMS, "128x128 .*ping-pong strips", 0},
     {"skinny", "bf16-nt", RESIDUAL, "", FEW_ROWS},
     {"skinny", "bias-relu", SWIGLU, "", FEW_ROWS},
     {"tcgen05", "bf16-nt", RESIDUAL, "", 0},
