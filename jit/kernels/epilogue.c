@@ -209,6 +209,7 @@ bool epilogue_write_code(const struct signature *signature, FILE *out)
     struct coder coder = {signature, tree, out, false, 0};
     emit(&coder, "constexpr int PAIR = %" PRId64 ", RESULTS = %d, BLOCK_MAXIMA = %d;\n", tree->pair,
          tree->result_count, signature->program.block_maxima);
+    emit(&coder, "constexpr int OPERATIONS = %d;\n", signature->program.operations);
     emit(&coder, "constexpr int D_RESULT = %d, D0_RESULT = %d, D1_RESULT = %d;\n",
          result_number(tree, TO_D), result_number(tree, TO_D0), result_number(tree, TO_D1));
     emit_program(&coder);

@@ -84,15 +84,16 @@ DEVICE void write_tiles(const arguments &whole, const tensor_maps &maps, task_li
         const arguments &args = clipped(whole, t);
         const tile_vectors vectors(args, t, half);
 #ifdef RESULT_TYPE
-        strip_program{args, t, top, warp}.prefetch_inputs();
+        strip_program program(args, t, top, warp);
 #endif
         vectors.share(half);
 
-        slab_accumulators accumulators;
+        tile_accumulators tile;
+        slab_accumulators &accumulators = tile[0];
         sums.collect(accumulators, t);
         scale(accumulators, vectors, top);
 #ifdef RESULT_TYPE
-        strip_program{args, t, top, warp}.run(accumulators, vectors);
+        program.run(tile, vectors);
 #else
         if constexpr (STRIPS_PER_WARP > 0)
             strips.write(args, maps, t, vectors, accumulators, top, false);

@@ -59,6 +59,13 @@ DEVICE int top_of(int warp, int slab)
     return (warp / 4 % WARPGROUPS_M * SLABS + slab) * 64 + warp % 4 * 16;
 }
 
+DEVICE void scale_tile(tile_accumulators &accumulators, const tile_vectors &vectors, int warp)
+{
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++)
+        scale(accumulators[slab], vectors, top_of(warp, slab));
+}
+
 #ifndef RESULT_TYPE
 // From a consumer's accumulators to D. `turn` counts the block's tiles.
 DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const task &t,
@@ -71,9 +78,7 @@ DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const ta
         return handover().give(accumulators, turn);
     if constexpr (WARPGROUPS_K > 1)
         handover().take(accumulators, is_last);
-#pragma unroll
-    for (int slab = 0; slab < SLABS; slab++)
-        scale(accumulators[slab], vectors, top_of(warp, slab));
+    scale_tile(accumulators, vectors, warp);
 
     if constexpr (CLUSTER_K > 1)
         cluster.begin(turn);
@@ -135,6 +140,7 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
         if (!RELEASES_AT_ONCE)
             release(last);
 #ifdef RESULT_TYPE
+        scale_tile(accumulators, vectors, warp);
         program.run(accumulators, vectors);
 #else
         finish_tile(args, maps, t, vectors, accumulators, strips, cluster, turn, is_last);

@@ -80,7 +80,7 @@ constexpr int FRAGMENT_BYTES = 16 * 8 * 4;
 
 // Named barriers; 0 is the whole block's.
 constexpr int CONSUMER_BARRIER = 1, TURN_BARRIER = 4, WIPE_BARRIER = 6, HANDOVER_BARRIER = 8,
-              PATIENCE_BARRIER = 15;
+              SUMS_BARRIER = 12, PATIENCE_BARRIER = 15;
 
 // D has a map for whole strips, and one for a narrower last. The host passes only those in use.
 constexpr int WIDE_STRIP = LINE_BYTES / BYTES<D_TYPE>, NARROW_STRIP = TILE_N % WIDE_STRIP;

@@ -6,7 +6,7 @@
 //     lane's run        | 0 1 2 3 4 5 6 7 . . . . . . . .  .  . ...
 #include "templates/wgmma/layout.cuh"
 
-constexpr int STRIP_COLUMNS = 32, RUN = 8;
+constexpr int STRIP_COLUMNS = 32, RUN = 8, SIDES = PAIR ? 2 : 1;
 
 // Interleaved pairs leave a lane single elements.
 constexpr int NEIGHBOURS = PAIR == 1 ? 1 : 2;
@@ -22,8 +22,8 @@ template <int APART> DEVICE int place_in_pairs(unsigned left, int i)
 {
     if constexpr (APART % STRIP_COLUMNS == 0)
         return place_in_strip(i);
-    const unsigned start = left % greater(APART, 1);
-    return unpaired<APART>(start + place_in_strip(i)) - start;
+    else
+        return unpaired<APART>(left % APART + place_in_strip(i)) - left % APART;
 }
 
 DEVICE char *own_strip(int warp)
@@ -51,7 +51,8 @@ DEVICE void turn_over(words<4> (&rows)[2], int warp)
 
 struct strip {
     const arguments &args;
-    const int item, warp, top, left;
+    const int item, warp, top;
+    const unsigned long long left; // in 64 bits, so that a strip's place folds into an address
 
     MEMBER unsigned row(int half) const
     {
@@ -63,7 +64,12 @@ struct strip {
         return (int)row(half) < (int)args.m;
     }
 
-    MEMBER unsigned own_column() const
+    MEMBER bool has_column(unsigned long long column) const
+    {
+        return (int)column < (int)args.n / SIDES;
+    }
+
+    MEMBER unsigned long long own_column() const
     {
         return left + threadIdx.x % 4 * NEIGHBOURS;
     }
@@ -90,10 +96,11 @@ template <int TYPE, int FORM, int WIDTH> struct moves {
     template <int APART = 0>
     static MEMBER char *address(const array_place &array, const strip &s, unsigned row, int i)
     {
-        const unsigned first = TURNS ? s.left + threadIdx.x % 4 * RUN : s.own_column();
+        const auto first = TURNS ? s.left + threadIdx.x % 4 * RUN : s.own_column();
         const int place = TURNS ? 0 : place_in_pairs<APART>(s.left, i * ELEMENTS);
         constexpr bool IS_STRAIGHT = WIDTH % STRIP_COLUMNS == 0; // or else it may start again
-        const site at = {s.args, s.item, row, unpaired<APART>(first) + !IS_STRAIGHT * place};
+        const site at = {s.args, s.item, row,
+                         (long long)unpaired<APART>(first) + !IS_STRAIGHT * place};
         const array_place dense = {array.data, array.row_stride, 1, array.batch_stride};
         return array.data + (index_in<FORM, WIDTH>(dense, at) + IS_STRAIGHT * place) * SIZE;
     }
@@ -207,19 +214,21 @@ using strip_outcomes = outcome[2][RUN];
 template <int RESULT, int TYPE, bool IS_EXACT, class Piece, int COUNT>
 DEVICE Piece packed(const outcome *outcomes)
 {
-    Piece piece = {};
-    if constexpr (COUNT == 2 && PACKS_PAIRS<TYPE> && !IS_EXACT)
+    if constexpr (COUNT == 2 && PACKS_PAIRS<TYPE> && !IS_EXACT) {
         return {encode_pair<TYPE>(outcomes[0].reals[RESULT], outcomes[1].reals[RESULT])};
+    } else {
+        Piece piece = {};
 #pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        if constexpr (IS_EXACT)
-            store_integer<TYPE>(&piece, i, outcomes[i].integers[RESULT]);
-        else
-            store_real<TYPE>(&piece, i, outcomes[i].reals[RESULT]);
-    return piece;
+        for (int i = 0; i < COUNT; i++)
+            if constexpr (IS_EXACT)
+                store_integer<TYPE>(&piece, i, outcomes[i].integers[RESULT]);
+            else
+                store_real<TYPE>(&piece, i, outcomes[i].reals[RESULT]);
+        return piece;
+    }
 }
 
-// To an array with a value for each element, of a strip that has all its columns.
+// To an array with a value for each element, of a strip that has all its columns or none.
 template <int RESULT, int TYPE, bool IS_EXACT, int APART>
 DEVICE void write_strip(const array_place &array, const strip &s, const strip_outcomes &outcomes)
 {
@@ -249,7 +258,30 @@ DEVICE void write_strip(const array_place &array, const strip &s, const strip_ou
                 pieces[half][i] = packed<RESULT, TYPE, IS_EXACT, piece, way::ELEMENTS>(
                     &outcomes[half][i * way::ELEMENTS]);
             auto *to = (piece *)way::template address<APART>(array, s, s.row(half), i);
-            if (s.has_row(half))
+            if (s.has_row(half) & s.has_column(s.left))
                 *to = pieces[half][i];
         }
+}
+
+// With any strides, and any edge. `first` is the place of the lane's first element in the row.
+template <int RESULT, int TYPE, bool IS_EXACT, int APART>
+DEVICE void write_elements(const array_place &array, const strip &s, const site &first,
+                           const outcome (&outcomes)[RUN])
+{
+    // Left free, this would be worked out again behind a branch for each element.
+    const unsigned long long index = index_in<EACH_ELEMENT, 0>(array, first);
+    const long long start = (long long)not_hoisted(index >> 32) << 32 | not_hoisted(index);
+    char *data = array.data + start * SIZE_OF<TYPE>;
+#pragma unroll
+    for (int i = 0; i < RUN; i++) {
+        using element = words<(SIZE_OF<TYPE> + 3) / 4>;
+        const element value = packed<RESULT, TYPE, IS_EXACT, element, 1>(&outcomes[i]);
+        const long long place = place_in_pairs<APART>(s.left, i) * array.column_stride;
+        if (first.is_inside & s.has_column(s.own_column() + place_in_strip(i))) {
+            if constexpr (SIZE_OF<TYPE> >= 4)
+                ((element *)data)[place] = value;
+            else
+                store_bits<SIZE_OF<TYPE> == 1 ? U8 : F16>(data, place, value.at[0]);
+        }
+    }
 }

@@ -1,12 +1,11 @@
-// Runs the caller's epilogue on a consumer's tile, a strip at a time. The loop over the strips is
-// not unrolled, so a long program takes few registers. A warp has no other to hide its waits, so
-// the usual strip is straight code, and the next one's inputs are on their way meanwhile.
+// Runs the caller's epilogue on a warp's rows of a tile, a strip at a time. Each instruction here
+// costs the tensor cores time, even in PING_PONG, so the usual tile has a loop of its own, with no
+// branches in a strip. It fetches a strip ahead, and is unrolled unless the program is long.
 #include "templates/wgmma/store.cuh"
 
 #ifdef RESULT_TYPE
 #include "templates/wgmma/sums.cuh"
 
-constexpr int SIDES = PAIR ? 2 : 1;
 static_assert(PART_COLUMNS * SIDES == TILE_N && BLOCK_MAXIMA <= 1 && STRIPS_PER_WARP == 1);
 
 // How far apart a pair lies in the tile.
@@ -18,6 +17,8 @@ static_assert(TILE_PAIR == 1 || TILE_PAIR % 8 == 0);
 constexpr int STRIPS_IN_BLOCK = 1 EACH_BLOCK_MAX(PLUS_STRIPS);
 constexpr int VISITS_IN_BLOCK = STRIPS_IN_BLOCK * (1 + BLOCK_MAXIMA);
 constexpr int VISITS_IN_SLAB = STRIPS_ACROSS * (1 + BLOCK_MAXIMA), VISITS = SLABS * VISITS_IN_SLAB;
+
+constexpr bool UNROLLS = (OPERATIONS + 4) * VISITS <= 192;
 
 // If there are too few registers for two strips' inputs, the next are fetched after each strip.
 constexpr bool FETCHES_EARLY =
@@ -32,23 +33,30 @@ DEVICE int column_in_tile(int number, int i, int side)
     return unpaired<TILE_PAIR>(left) + place_in_pairs<TILE_PAIR>(left, i) + side * TILE_PAIR;
 }
 
-// Registers cannot be indexed, so each strip has its own code for this.
-template <int FIRST = 0, int END = SLABS *STRIPS_ACROSS>
-DEVICE void pick(const tile_accumulators &accumulators, int wanted, strip_accumulators &picked)
+DEVICE void pick(const slab_accumulators &accumulators, int number, strip_accumulators &picked)
+{
+#pragma unroll
+    for (int each = 0; each < 2 * RUN * SIDES; each++) {
+        const int half = each / SIDES / RUN, i = each / SIDES % RUN, side = each % SIDES;
+        const int column = column_in_tile(number, i, side);
+        picked[half][i][side] = accumulators[column / 8 * 4 + 2 * half + column % 2];
+    }
+}
+
+// Registers cannot be indexed, so in a loop each strip has its own code for this.
+template <int FIRST, int END>
+DEVICE void pick_among(const tile_accumulators &accumulators, int wanted,
+                       strip_accumulators &picked)
 {
     constexpr int MIDDLE = (FIRST + END) / 2;
     if constexpr (END - FIRST > 1) {
-        wanted < MIDDLE ? pick<FIRST, MIDDLE>(accumulators, wanted, picked)
-                        : pick<MIDDLE, END>(accumulators, wanted, picked);
+        wanted < MIDDLE ? pick_among<FIRST, MIDDLE>(accumulators, wanted, picked)
+                        : pick_among<MIDDLE, END>(accumulators, wanted, picked);
     } else {
+        pick(accumulators[FIRST / STRIPS_ACROSS], FIRST % STRIPS_ACROSS, picked);
 #pragma unroll
-        for (int each = 0; each < 2 * RUN * SIDES; each++) {
-            const int half = each / SIDES / RUN, i = each / SIDES % RUN, side = each % SIDES;
-            const int column = column_in_tile(FIRST % STRIPS_ACROSS, i, side);
-            const accumulator own =
-                accumulators[FIRST / STRIPS_ACROSS][column / 8 * 4 + 2 * half + column % 2];
-            picked[half][i][side] = float_from_bits(not_hoisted(float_to_bits(own)));
-        }
+        for (int each = 0; each < 2 * RUN; each++)
+            pin(picked[each / RUN][each % RUN]);
     }
 }
 
@@ -57,7 +65,9 @@ struct strip_program : tile_sums {
     const task &t;
     const int top, warp; // the warp's first row in the tile
     const int width = (int)args.n / SIDES;
-    const bool moves_wide = all_suit();
+    // Has each strip all its columns or none, and have its arrays strides that let them move wide?
+    const bool is_usual =
+        t.column + (width % STRIP_COLUMNS ? TILE_N : 1) <= (int)args.n && all_suit();
     strip_inputs next = {};
     float maxima[2] = {};
 
@@ -67,7 +77,8 @@ struct strip_program : tile_sums {
     {
 #define PREFETCH(ARRAY, TYPE, FORM, WIDTH) prefetch<TYPE, FORM, WIDTH>(args.arrays[ARRAY]);
         EACH_INPUT(PREFETCH)
-        fetch(0);
+        if (is_usual)
+            fetch(0);
     }
 
     template <int TYPE, int FORM, int WIDTH> MEMBER void prefetch(const array_place &array) const
@@ -107,20 +118,14 @@ struct strip_program : tile_sums {
     MEMBER strip strip_at(unsigned visit) const
     {
         return {args, t.output, warp, t.row + top + (int)(visit / VISITS_IN_SLAB) * 64,
-                (int)((unsigned)t.column / SIDES) + number_at(visit) * STRIP_COLUMNS};
+                (unsigned)t.column / SIDES + (unsigned long long)number_at(visit) * STRIP_COLUMNS};
     }
 
-    MEMBER bool is_usual(const strip &s) const
-    {
-        return moves_wide && s.left + STRIP_COLUMNS <= width;
-    }
-
+    // Past the edge, or the last visit, it fetches what is not needed rather than branch.
     MEMBER void fetch(unsigned visit)
     {
-        if (const strip s = strip_at(visit); visit < VISITS && is_usual(s))
-            next.fetch(s);
-        else
-            next = {}; // or else the old ones keep their registers
+        const strip s = strip_at(visit % VISITS);
+        next.fetch({args, s.item, warp, s.top, s.has_column(s.left) ? s.left : strip_at(0).left});
     }
 
     MEMBER site site_at(const strip &s, int half, int i) const
@@ -130,23 +135,20 @@ struct strip_program : tile_sums {
                 s.item,
                 s.row(half),
                 (long long)s.own_column() + place,
-                s.has_row(half) && (int)s.own_column() + place < width,
+                s.has_row(half) && s.has_column(s.own_column() + place),
                 {},
                 {},
                 place};
     }
 
     template <bool IS_USUAL>
-    MEMBER void evaluate(const strip &s, const strip_accumulators &acc, strip_inputs &inputs,
-                         const float (&known_maxima)[2], strip_outcomes &outcomes) const
+    MEMBER void evaluate(const strip &s, int half, const strip_accumulators &acc,
+                         const strip_inputs &inputs, float maximum, strip_outcomes &outcomes) const
     {
-        if (IS_USUAL)
-            inputs.turn(warp);
 #pragma unroll
-        for (int each = 0; each < 2 * RUN; each++) {
-            const int half = each / RUN, i = each % RUN;
+        for (int i = 0; i < RUN; i++) {
             site at = site_at(s, half, i);
-            at.maxima[0] = known_maxima[half];
+            at.maxima[0] = maximum;
             at.acc[0] = acc[half][i][0];
             at.acc[1] = acc[half][i][SIDES - 1];
             if constexpr (IS_USUAL)
@@ -156,30 +158,23 @@ struct strip_program : tile_sums {
         }
     }
 
+    // A usual strip's two halves go out together.
     template <bool IS_USUAL, int RESULT, int TYPE, int FORM, int WIDTH, bool IS_EXACT,
               int APART = 0>
-    MEMBER void write(const array_place &array, const strip &s,
+    MEMBER void write(const array_place &array, const strip &s, int half,
                       const strip_outcomes &outcomes) const
     {
-        constexpr bool HAS_COLUMNS = moves<TYPE, FORM, WIDTH>::HAS_COLUMNS;
-        if constexpr (RESULT >= 0 && IS_USUAL && HAS_COLUMNS) {
+        site first = site_at(s, half, 0);
+        first.column = unpaired<APART>(s.own_column());
+        if constexpr (RESULT < 0)
+            return;
+        else if constexpr (!moves<TYPE, FORM, WIDTH>::HAS_COLUMNS)
+            write_output<TYPE, FORM, WIDTH, IS_EXACT>(first, array, outcomes[half][0].reals[RESULT],
+                                                      outcomes[half][0].integers[RESULT]);
+        else if constexpr (!IS_USUAL)
+            write_elements<RESULT, TYPE, IS_EXACT, APART>(array, s, first, outcomes[half]);
+        else if (half == 1)
             write_strip<RESULT, TYPE, IS_EXACT, APART>(array, s, outcomes);
-        } else if constexpr (RESULT >= 0) {
-#pragma unroll
-            for (int half = 0; half < 2; half++) {
-                site first = site_at(s, half, 0);
-                first.column = unpaired<APART>(s.own_column());
-#pragma unroll
-                for (int i = 0; i < (HAS_COLUMNS ? RUN : 1); i++) {
-                    site at = first;
-                    at.column += place_in_pairs<APART>(s.left, i);
-                    at.is_inside = site_at(s, half, i).is_inside;
-                    write_output<TYPE, FORM, WIDTH, IS_EXACT>(at, array,
-                                                              outcomes[half][i].reals[RESULT],
-                                                              outcomes[half][i].integers[RESULT]);
-                }
-            }
-        }
     }
 
     template <bool IS_USUAL>
@@ -189,34 +184,46 @@ struct strip_program : tile_sums {
         int count = 0;
 #pragma unroll
         for (int i = 0; i < RUN; i++)
-            count += IS_USUAL || (int)s.own_column() + place_in_strip(i) < width;
+            count += IS_USUAL || s.has_column(s.own_column() + place_in_strip(i));
+        if (IS_USUAL)
+            inputs.turn(warp);
         strip_outcomes outcomes;
         if (BLOCK_MAXIMA && visit % VISITS_IN_BLOCK < STRIPS_IN_BLOCK) {
-            evaluate<IS_USUAL>(s, acc, inputs, {}, outcomes);
 #pragma unroll
-            for (int half = 0; half < 2; half++)
-                maxima[half] = fold_run<ROW_MAX>({maxima[half], 0}, count, 0, [&](int i) {
-                                   return outcomes[half][i].in_runs[0];
-                               }).value;
+            for (int half = 0; half < 2; half++) {
+                auto argument = [&](int i) { return outcomes[half][i].in_runs[0]; };
+                evaluate<IS_USUAL>(s, half, acc, inputs, 0, outcomes);
+                maxima[half] = fold_run<ROW_MAX>({maxima[half], 0}, s, count, argument).value;
+            }
             return;
         }
-        evaluate<IS_USUAL>(s, acc, inputs, maxima, outcomes);
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            evaluate<IS_USUAL>(s, half, acc, inputs, maxima[half], outcomes);
 #define WRITE(RESULT, ARRAY, ...) \
-    write<IS_USUAL, RESULT, __VA_ARGS__>(args.arrays[ARRAY], s, outcomes);
-        EACH_OUTPUT(WRITE)
-        write<IS_USUAL, D_RESULT, RESULT_TYPE, EACH_ELEMENT, 0, false>(d(), s, outcomes);
-        write<IS_USUAL, D0_RESULT, RESULT_TYPE, EACH_ELEMENT, 0, false, PAIR>(d(0), s, outcomes);
-        write<IS_USUAL, D1_RESULT, RESULT_TYPE, EACH_ELEMENT, 0, false, PAIR>(d(1), s, outcomes);
+    write<IS_USUAL, RESULT, __VA_ARGS__>(args.arrays[ARRAY], s, half, outcomes);
+#define WRITE_D(RESULT, APART, SIDE) \
+    write<IS_USUAL, RESULT, RESULT_TYPE, EACH_ELEMENT, 0, false, APART>(d(SIDE), s, half, outcomes)
+            EACH_OUTPUT(WRITE)
+            WRITE_D(D_RESULT, 0, 0);
+            WRITE_D(D0_RESULT, PAIR, 0);
+            WRITE_D(D1_RESULT, PAIR, 1);
+        }
 #define ADD(...) SUMS_OF(__VA_ARGS__)::add(s, number_at(visit), count, outcomes);
         EACH_REDUCTION(ADD)
     }
 
+    template <bool IS_UNROLLED>
     MEMBER void make_acc(const tile_accumulators &accumulators, const tile_vectors &vectors,
                          unsigned visit, strip_accumulators &acc) const
     {
         const int slab = visit / VISITS_IN_SLAB, own_top = top + slab * 64;
         const auto epilogue = lane_epilogue(args, t, own_top);
-        pick(accumulators, slab * STRIPS_ACROSS + number_at(visit), acc);
+        if constexpr (IS_UNROLLED)
+            pick(accumulators[slab], number_at(visit), acc);
+        else
+            pick_among<0, SLABS * STRIPS_ACROSS>(accumulators,
+                                                 slab * STRIPS_ACROSS + number_at(visit), acc);
 #pragma unroll
         for (int each = 0; each < 2 * RUN * SIDES; each++) {
             const int half = each / SIDES / RUN, i = each / SIDES % RUN, side = each % SIDES;
@@ -227,37 +234,57 @@ struct strip_program : tile_sums {
         }
     }
 
-    MEMBER void run(tile_accumulators &accumulators, const tile_vectors &vectors)
+    template <bool IS_USUAL>
+    MEMBER void visit_strip(const tile_accumulators &accumulators, const tile_vectors &vectors,
+                            unsigned visit)
     {
-        if (t.row + top / 64 * 64 >= args.m || strip_at(0).left >= width)
-            return;
+        const strip s = strip_at(visit);
+        strip_inputs inputs = next;
+        if (IS_USUAL && FETCHES_EARLY)
+            fetch(visit + 1);
 #pragma unroll
-        for (int slab = 0; slab < SLABS; slab++)
-            scale(accumulators[slab], vectors, top + slab * 64);
-#pragma unroll 1
-        for (unsigned visit = 0; visit < VISITS && strip_at(visit).top < args.m; visit++) {
-            const strip s = strip_at(visit);
-            strip_inputs inputs = next;
-            if (FETCHES_EARLY)
-                fetch(visit + 1);
-#pragma unroll
-            for (int half = 0; BLOCK_MAXIMA && half < 2; half++)
-                if (visit % STRIPS_IN_BLOCK == 0)
-                    maxima[half] = visit % VISITS_IN_BLOCK
-                                       ? fold_lanes<ROW_MAX, 4>({maxima[half], 0}).value
-                                       : folding<ROW_MAX>::of_nothing().value;
-            strip_accumulators acc;
-            make_acc(accumulators, vectors, visit, acc);
-            if (is_usual(s))
-                run_strip<true>(visit, acc, inputs);
-            else if (s.left < width)
-                run_strip<false>(visit, acc, inputs);
-            if (!FETCHES_EARLY)
-                fetch(visit + 1);
+        for (int half = 0; BLOCK_MAXIMA && half < 2; half++)
+            if (visit % STRIPS_IN_BLOCK == 0)
+                maxima[half] = visit % VISITS_IN_BLOCK
+                                   ? fold_lanes<ROW_MAX, 4>({maxima[half], 0}).value
+                                   : folding<ROW_MAX>::of_nothing().value;
+        strip_accumulators acc;
+        make_acc<IS_USUAL && UNROLLS>(accumulators, vectors, visit, acc);
+        // Without a branch between strips, ptxas puts off so much work that inputs spill.
+        if ((IS_USUAL && strip_inputs::WORDS <= 4) || s.has_column(s.left))
+            run_strip<IS_USUAL>(visit, acc, inputs);
+        if (IS_USUAL && !FETCHES_EARLY)
+            fetch(visit + 1);
 #define END_ROWS(...) SUMS_OF(__VA_ARGS__)::end_rows(s);
-            if ((visit + 1) % VISITS_IN_SLAB == 0) {
-                EACH_REDUCTION(END_ROWS)
+        if ((visit + 1) % VISITS_IN_SLAB == 0) {
+            EACH_REDUCTION(END_ROWS)
+        }
+    }
+
+    MEMBER bool has_rows(unsigned visit) const
+    {
+        return visit < VISITS && strip_at(visit).top < (int)args.m;
+    }
+
+    MEMBER void run(const tile_accumulators &accumulators, const tile_vectors &vectors)
+    {
+        if (t.row >= args.m || t.column >= args.n)
+            return;
+        if (!is_usual) {
+#pragma unroll 1
+            for (unsigned visit = 0; has_rows(visit); visit++)
+                visit_strip<false>(accumulators, vectors, visit);
+        } else if constexpr (UNROLLS) {
+#pragma unroll
+            for (unsigned visit = 0; visit < VISITS; visit++) {
+                if (!has_rows(visit))
+                    break;
+                visit_strip<true>(accumulators, vectors, visit);
             }
+        } else {
+#pragma unroll 1
+            for (unsigned visit = 0; has_rows(visit); visit++)
+                visit_strip<true>(accumulators, vectors, visit);
         }
 #define END_TILE(...) SUMS_OF(__VA_ARGS__)::end_tile(strip_at(0), width);
         EACH_REDUCTION(END_TILE)

@@ -1,10 +1,10 @@
-// An epilogue's reductions, over a consumer's strips of one tile. A reduction's array stands for
+// An epilogue's reductions, over the strips of one tile. A reduction's array stands for
 // its table of parts here. The gather kernel has the real one.
 #include "templates/common/reductions.cuh"
 #include "templates/wgmma/operands.cuh"
 
 constexpr int STRIPS_ACROSS = PART_COLUMNS / STRIP_COLUMNS;
-static_assert(PART_ROWS == 64 * SLABS && PART_COLUMNS * sizeof(part) <= STRIP_BYTES);
+static_assert(PART_ROWS == TILE_M && PART_COLUMNS * sizeof(part) <= STRIP_BYTES);
 
 DEVICE float from_lane(float value, int flipped)
 {
@@ -21,9 +21,9 @@ template <int KIND, int LANES> DEVICE part fold_lanes(part sum)
     return sum;
 }
 
-// Takes in a lane's first `count` elements of a row, which start at `column`.
+// Takes in a lane's first `count` elements of a row, unless the strip is past the edge.
 template <int KIND, class Value>
-DEVICE part fold_run(part sum, int count, unsigned column, Value value_of)
+DEVICE part fold_run(part sum, const strip &s, int count, Value value_of)
 {
     using fold = folding<KIND>;
     float values[RUN], all = 0;
@@ -32,22 +32,22 @@ DEVICE part fold_run(part sum, int count, unsigned column, Value value_of)
         values[i] = i < count ? value_of(i) : fold::of_nothing().value;
         all = i == 0 ? values[0] : fold::ADDS ? all + values[i] : greater_or_nan(all, values[i]);
     }
-    if constexpr (KIND == ROW_LOGSUMEXP) {
-        const float largest = greater_or_nan(sum.value, all);
-        float total = fold::weighed(sum, largest);
-#pragma unroll
-        for (int i = 0; i < RUN; i++)
-            total += fold::weighed(fold::of(values[i], 0), largest);
-        return {largest, float_to_bits(total)};
-    }
     int first = 0;
 #pragma unroll
     for (int i = RUN - 1; KIND == ROW_ARGMAX && i >= 0; i--)
         first = values[i] == all || values[i] != values[i] ? place_in_strip(i) : first;
-    return fold::join(sum, fold::of(all, count > 0 ? column + first : ~0u));
+    part joined = fold::join(sum, fold::of(all, count > 0 ? s.own_column() + first : ~0u));
+    if constexpr (KIND == ROW_LOGSUMEXP) {
+        float total = fold::weighed(sum, joined.value);
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            total += fold::weighed(fold::of(values[i], 0), joined.value);
+        joined.extra = float_to_bits(total);
+    }
+    return s.has_column(s.left) ? joined : sum;
 }
 
-// `tile` is the consumer's first strip.
+// `tile` is the warp's first strip.
 template <int RESULT, int ARRAY, int KIND> struct strip_sums {
     using fold = folding<KIND>;
     part rows[2] = {fold::of_nothing(), fold::of_nothing()};
@@ -56,8 +56,8 @@ template <int RESULT, int ARRAY, int KIND> struct strip_sums {
     static MEMBER part &part_for(const strip &tile, long long line)
     {
         const arguments &args = tile.args;
-        const part_table<KIND> table((part *)args.arrays[ARRAY].data, args.m,
-                                     args.n / (PAIR ? 2 : 1), args.batch);
+        const part_table<KIND> table((part *)args.arrays[ARRAY].data, args.m, args.n / SIDES,
+                                     args.batch);
         return table.at(table.tile_at(tile.item, tile.top, tile.left), line);
     }
 
@@ -89,9 +89,9 @@ template <int RESULT, int ARRAY, int KIND> struct strip_sums {
             return add_columns(s, number, outcomes);
 #pragma unroll
         for (int half = 0; half < 2; half++)
-            rows[half] = fold_run<KIND>(rows[half], KIND == ALL_MAX && !s.has_row(half) ? 0 : count,
-                                        s.own_column(),
-                                        [&](int i) { return outcomes[half][i].reals[RESULT]; });
+            rows[half] =
+                fold_run<KIND>(rows[half], s, KIND == ALL_MAX && !s.has_row(half) ? 0 : count,
+                               [&](int i) { return outcomes[half][i].reals[RESULT]; });
     }
 
     MEMBER void end_rows(const strip &last)
@@ -105,12 +105,13 @@ template <int RESULT, int ARRAY, int KIND> struct strip_sums {
         }
     }
 
-    // What runs down the tile passes through the four warps' strips.
+    // What runs down the tile passes through its warps' strips.
     MEMBER void end_tile(const strip &tile, int width) const
     {
         if constexpr (KIND >= COLUMN_SUM) {
-            const int consumer = tile.warp / 4;
-            const int lines = KIND == ALL_MAX ? 1 : lesser(width - tile.left, PART_COLUMNS);
+            constexpr int WARPS = TILE_M / SLABS / 16;
+            const int team = tile.warp / WARPS;
+            const int lines = KIND == ALL_MAX ? 1 : lesser(width - (int)tile.left, PART_COLUMNS);
             part *own = (part *)own_strip(tile.warp);
             __syncwarp();
             if constexpr (KIND == ALL_MAX)
@@ -119,16 +120,16 @@ template <int RESULT, int ARRAY, int KIND> struct strip_sums {
             for (int each = 0; KIND == COLUMN_SUM && each < STRIPS_ACROSS; each++)
                 own[each * STRIP_COLUMNS + threadIdx.x % 4 * NEIGHBOURS +
                     place_in_strip(lane_row())] = {columns[each], 0};
-            named_barrier_wait(CONSUMER_BARRIER + consumer, WARPGROUP);
+            named_barrier_wait(SUMS_BARRIER + team, 32 * WARPS);
 #pragma unroll 1
-            for (int line = threadIdx.x % WARPGROUP; line < lines; line += WARPGROUP) {
+            for (int line = threadIdx.x % (32 * WARPS); line < lines; line += 32 * WARPS) {
                 part sum = fold::of_nothing();
 #pragma unroll
-                for (int warp = 0; warp < 4; warp++)
-                    sum = fold::join(sum, ((const part *)own_strip(4 * consumer + warp))[line]);
+                for (int warp = 0; warp < WARPS; warp++)
+                    sum = fold::join(sum, ((const part *)own_strip(WARPS * team + warp))[line]);
                 part_for(tile, KIND == ALL_MAX ? 0 : tile.left + line) = sum;
             }
-            named_barrier_wait(CONSUMER_BARRIER + consumer, WARPGROUP);
+            named_barrier_wait(SUMS_BARRIER + team, 32 * WARPS);
         }
     }
 };

@@ -32,12 +32,10 @@ struct problem candidate_product(const struct candidate *candidate, const struct
     return product;
 }
 
-/* A warpgroup's part of the tile. */
 struct part_tile strips_part_tile(const struct candidate *candidate, const struct problem *p)
 {
     const struct tiling *t = &candidate->tiling;
-    return (struct part_tile){t->tile_m * 4 / t->warps_m,
-                              epilogue_width(&problem_epilogue(p)->program, t->tile_n)};
+    return (struct part_tile){t->tile_m, epilogue_width(&problem_epilogue(p)->program, t->tile_n)};
 }
 
 void source_part_tile(struct source *source, struct part_tile tile)
