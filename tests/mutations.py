@@ -140,6 +140,11 @@ MUTATIONS = [
              "first + COLUMNS == TILE_N", "first == 0", "tcgen05-fp8"),
     Mutation("tcgen05's stage does not wait for its scales to be used", "tcgen05/kernel.cu",
              " + WRITERS_SCALE * WRITERS", "", "tcgen05-blocks"),
+    # The mma family's tiles, where they overlap
+    Mutation("mma adds a tile to the one before", "mma/pipeline.cuh",
+             "accumulators[i / FRAGMENTS_N][i % FRAGMENTS_N] = {};", ";", "mma-wide"),
+    Mutation("mma leaves its last tile unwritten", "mma/pipeline.cuh",
+             "if (number != blockIdx.x)", "if (number != blockIdx.x && has_next)", "mma-wide"),
     # The mma family's kernel with TMA
     Mutation("mma does not wait for a tile's first stage", "mma/tma/kernel.cu",
              "barrier_wait(at.full(), at.phase);", "", "mma-tma"),
@@ -166,12 +171,12 @@ MUTATIONS = [
              "boxes * lines * to::PITCH", "boxes * to::LINES * to::PITCH", "mma-tma"),
     Mutation("mma reads a long line from one box", "mma/layout.cuh",
              "(box * LINES + line) * PITCH", "line * PITCH", "mma-tma"),
-    Mutation("mma's lanes trade the wrong pairs", "mma/tma/store.cuh",
+    Mutation("mma's lanes trade the wrong pairs", "mma/warp_writer.cuh",
              "is_upper ? low : high, lane()", "is_upper ? high : low, lane()", "mma-tma-wide"),
-    Mutation("mma stores rows as columns", "mma/tma/store.cuh",
+    Mutation("mma stores rows as columns", "mma/warp_writer.cuh",
              "D_ROW_MAJOR ? pair : transpose_matrix(pair)", "pair", "mma-tma-quantised"),
-    Mutation("mma stores past a warp's last matrix", "mma/tma/store.cuh",
-             "along + lane() % 4 < ALONG && ", "", "mma-tma"),
+    Mutation("mma stores past a warp's last matrix", "mma/warp_writer.cuh",
+             "along + lane() % 4 < ALONG && ", "", "mma-tma-odd"),
     # Swizzles and layouts
     Mutation("wgmma is told of a 64-byte swizzle", "instructions/hopper_descriptor.cuh",
              "1ull << 62", "2ull << 62", "wgmma-wide"),

@@ -14,9 +14,8 @@
 #include "templates/mma/load.cuh"
 #include "templates/mma/store.cuh"
 
-DEVICE void multiply(const arguments &args, const task &t, bool is_last, warp_accumulators &totals)
+DEVICE void start_first_steps(feeder &ring)
 {
-    feeder ring(args, t);
 #pragma unroll 1
     for (int step = 0; step < STAGES - 1; step++) {
 #pragma unroll
@@ -24,6 +23,11 @@ DEVICE void multiply(const arguments &args, const task &t, bool is_last, warp_ac
             ring.fetch(slice);
         ring.end_step();
     }
+}
+
+DEVICE void multiply(const arguments &args, const task &t, bool is_last, feeder &ring,
+                     warp_accumulators &totals)
+{
     reader<true> from_a(args, t);
     reader<false> from_b(args, t);
     fragments<true> a[2];
@@ -72,11 +76,38 @@ KERNEL(THREADS, RESIDENTS)(const arguments whole)
     scheduler_for<unsigned, TILE_M, TILE_N, 8, GROUP_LANES> tiles(whole);
     wait_for_earlier_kernels();
 
+#if OVERLAPS_TILES // so a tile is written while the next one's first steps are on their way
+    warp_accumulators accumulators = {};
+    task done = {};
+    for (unsigned number = blockIdx.x;; number += gridDim.x) {
+        const bool has_next = tiles.has(number);
+        const task t = has_next ? tiles[number] : done;
+        feeder ring(clipped(whole, t), t);
+        if (has_next)
+            start_first_steps(ring);
+        if (number != blockIdx.x) {
+            const arguments &args = clipped(whole, done);
+            warp_writer writer(args, done);
+            writer.fetch_vectors();
+            writer.write(accumulators);
+        }
+        if (!has_next)
+            return;
+#pragma unroll
+        for (int i = 0; i < FRAGMENTS_M * FRAGMENTS_N; i++)
+            accumulators[i / FRAGMENTS_N][i % FRAGMENTS_N] = {};
+        multiply(clipped(whole, t), t, !tiles.has(number + gridDim.x), ring, accumulators);
+        done = t;
+    }
+#else
     for (unsigned number = blockIdx.x; tiles.has(number); number += gridDim.x) {
         const task t = tiles[number];
         const arguments &args = clipped(whole, t);
         warp_accumulators accumulators = {};
-        multiply(args, t, !tiles.has(number + gridDim.x), accumulators);
+        feeder ring(args, t);
+        start_first_steps(ring);
+        multiply(args, t, !tiles.has(number + gridDim.x), ring, accumulators);
         write_tile(args, t, accumulators);
     }
+#endif
 }

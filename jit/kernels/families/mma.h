@@ -39,6 +39,18 @@ static inline bool mma_pairs_slices(const struct multiply *multiply)
     return dtype_is_fp8(multiply->problem.b.dtype) && multiply->family->hardware->pairs_fp8_slices;
 }
 
+/* Does a block that threads feed take tile after tile, and write each while it loads the next? That
+ * pays where it has its multiprocessor to itself, and its warps can store whole sectors of D. A
+ * long epilogue would spill beside the accumulators. */
+static inline bool mma_overlaps_tiles(const struct multiply *multiply, const struct tiling *t)
+{
+    const struct problem *p = &multiply->problem;
+    return multiply->family->hardware->has_async_copy && t->residents == 1 && t->warps_k == 1 &&
+           !p->a.unaligned && !p->b.unaligned && !p->d.unaligned && !p->a.pointers &&
+           !p->b.pointers && !p->epilogue &&
+           (p->activation == JIT_GEMM_IDENTITY || p->activation == JIT_GEMM_RELU);
+}
+
 /* Whatever the hardware. */
 bool mma_can_take(const struct problem *problem);
 

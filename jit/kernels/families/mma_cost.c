@@ -23,6 +23,7 @@ static const double guess_total = 0.012;
 static const double guess_tile = 400;
 static const double guess_stored_element = 0.1;
 static const double guess_shown_shared = 0.4;
+static const double guess_shown_overlapped = 0.55;
 static const double guess_widening = 2.5; /* how many times longer FP8 then takes */
 static const double guess_read_cost = 1.03;
 static const double guess_write_cost = 1.05;
@@ -176,10 +177,12 @@ double mma_estimate_us(const struct multiply *multiply, const struct tiling *t)
     const double steps = (double)divide_up(multiply_split_k(multiply), t->tile_k);
     const double cycles_per_us = multiply->device->target.cycles_per_us;
 
-    /* A tile's first loads and its epilogue hide only behind another block. */
+    /* A tile's first loads and its epilogue hide only behind another block, or each other. */
     const double ends = guess_latency + guess_tile +
                         t->tile_m * t->tile_n * (1 + t->warps_k) / 2.0 * guess_stored_element;
-    const double shown = together > 1 ? guess_shown_shared : 1;
+    const double shown = together > 1                      ? guess_shown_shared
+                         : mma_overlaps_tiles(multiply, t) ? guess_shown_overlapped
+                                                           : 1;
     const double loops = waves * steps * step_cycles(multiply, t, together, active);
     const double times[] = {
         (loops + (waves - 1) * ends * shown) / cycles_per_us,

@@ -262,7 +262,7 @@ static void instantiate_copies(const struct multiply *multiply, const struct til
     /* Far more blocks than fit at once, so that the device balances them. But with groups, each
      * block has the offsets to walk, and most might find nothing to do. */
     step->blocks = plan_grid(builder, step_tiles_in_32_bits(builder, step, t->tile_m, t->tile_n),
-                             p->ragged ? t->residents : 1024);
+                             p->ragged || mma_overlaps_tiles(multiply, t) ? t->residents : 1024);
 
     source_constant(source, "SHARED_BYTES", shared_bytes);
     source_constant(source, "GROUP_LANES", hardware->is_amd ? 1 : 32);
@@ -270,6 +270,7 @@ static void instantiate_copies(const struct multiply *multiply, const struct til
                     promise_whole_pieces(p, factor_of(p, t, true), step->arguments.m, builder));
     source_constant(source, "B_WHOLE",
                     promise_whole_pieces(p, factor_of(p, t, false), step->arguments.n, builder));
+    source_append(source, "#define OVERLAPS_TILES %d\n", mma_overlaps_tiles(multiply, t));
     source_append(source, "#define HAS_ASYNC_COPY %d\n", hardware->has_async_copy);
 }
 

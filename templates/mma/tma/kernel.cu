@@ -17,7 +17,7 @@
 
 #include "templates/mma/block_scales.cuh"
 #include "templates/mma/tma/split_k.cuh"
-#include "templates/mma/tma/store.cuh"
+#include "templates/mma/warp_writer.cuh"
 
 // If the producer has a warpgroup to itself, that is only to give its registers to the consumers.
 constexpr bool SHARES_REGISTERS = THREADS == 32 * (WARPS + 4);

@@ -1,7 +1,6 @@
-// From a warp's accumulators to D, for the mma family's TMA kernel. The ring is already taking the
-// next tile, and there is little shared memory beside it, so D is turned over in registers.
+// From the accumulators of mma.sync to D, by each warp for itself. D is turned over in registers,
+// so the ring can take the next tile meanwhile.
 #include "templates/mma/lanes.cuh"
-#include "templates/mma/tma/layout.cuh"
 
 // With the lane whose number differs in `bit`: the lower gives its `high` for the upper's `low`.
 DEVICE void trade(unsigned &low, unsigned &high, int bit)
@@ -33,7 +32,7 @@ struct warp_writer {
     const task &t;
     thread_vectors<DOWN, 2 * FRAGMENTS_N> vectors;
 
-    MEMBER warp_writer(const arguments &args, const task &t, int) : args(args), t(t)
+    MEMBER warp_writer(const arguments &args, const task &t, int = 0) : args(args), t(t)
     {
     }
 
@@ -103,7 +102,7 @@ struct warp_writer {
         }
     }
 
-    MEMBER void write(const warp_accumulators &accumulators, bool) const
+    MEMBER void write(const warp_accumulators &accumulators, bool = false) const
     {
         if constexpr (BYTES<D_TYPE> == 2 && !D_UNALIGNED)
             write_lines(accumulators);
