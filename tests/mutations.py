@@ -155,7 +155,7 @@ MUTATIONS = [
     Mutation("mma releases the stage ahead", "mma/tma/kernel.cu",
              "barrier_arrive(at.empty());", "barrier_arrive(ahead.empty());", "mma-tma-wide"),
     Mutation("mma's ring keeps its parity", "mma/tma/layout.cuh",
-             "ring{0, phase ^ 1}", "ring{0, phase}", "mma-tma-wide"),
+             "ring{0, phase ^ 1, 0}", "ring{0, phase, 0}", "mma-tma-wide"),
     Mutation("mma has no fence after initialising barriers", "mma/tma/kernel.cu",
              "barrier_publish_inits();", "", "mma-tma-cluster"),
     Mutation("mma does not wait for the cluster's barriers", "mma/tma/kernel.cu",

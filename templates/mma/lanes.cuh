@@ -31,12 +31,12 @@ template <bool IS_A> DEVICE void read_matrices(int stage, int slice, int band, f
     const int k = warp_k() + SLICE_K / 2 * half_of(lane() / 8);
 
     // Whole bands of lines are added last, so that they become the instruction's constant offset.
-    // A move along a line flips bits of one address, so that no other has to be kept in a register.
+    // The stage becomes its uniform one, and the rest stays in a register.
     constexpr int SIZE = BYTES<from::TYPE>;
-    const int first = stage + (from::K_MAJOR ? from::at(position + lane() % 8, k * SIZE)
-                                             : from::at(k + lane() % 8, position * SIZE));
-    const int row = from::K_MAJOR ? (first ^ slice * SLICE_BYTES) + 8 * band * from::PITCH
-                                  : (first ^ 8 * band * SIZE) + slice * SLICE_K * from::PITCH;
+    const int first = from::K_MAJOR ? from::at(position + lane() % 8, k * SIZE)
+                                    : from::at(k + lane() % 8, position * SIZE);
+    const int row = stage + (from::K_MAJOR ? (first ^ slice * SLICE_BYTES) + 8 * band * from::PITCH
+                                  : (first ^ 8 * band * SIZE) + slice * SLICE_K * from::PITCH);
     const bool has_two = band + 1 < from::BANDS;
     const words<4> loaded =
         has_two ? load_matrices<4, !from::K_MAJOR>(row) : load_matrices<2, !from::K_MAJOR>(row);

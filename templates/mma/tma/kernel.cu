@@ -50,8 +50,8 @@ DEVICE void multiply(const arguments &args, const task &t, ring &at, warp_accumu
     fragments<true> a[2];
     fragments<false> b[2];
     barrier_wait(at.full(), at.phase);
-    from_a.read(at.offset(), 0, a[0]);
-    from_b.read(at.offset(), 0, b[0]);
+    from_a.read(at.offset, 0, a[0]);
+    from_b.read(at.offset, 0, b[0]);
 
 #pragma unroll 1
     for (int k = t.k_begin; k < (int)t.k_end; k += TILE_K) {
@@ -64,7 +64,7 @@ DEVICE void multiply(const arguments &args, const task &t, ring &at, warp_accumu
             const bool ends_step = slice == SLICES - 1;
             if (ends_step)
                 barrier_wait(ahead.full(), ahead.phase);
-            const int stage = (ends_step ? ahead : at).offset();
+            const int stage = (ends_step ? ahead : at).offset;
             from_a.read(stage, (slice + 1) % SLICES, a[(slice + 1) % 2]);
             from_b.read(stage, (slice + 1) % SLICES, b[(slice + 1) % 2]);
             multiply_slice(PROMOTES ? of_step : totals, a[slice % 2], b[slice % 2]);

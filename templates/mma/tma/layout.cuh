@@ -7,18 +7,16 @@
 #include "templates/instructions/tma.cuh"
 #include "templates/mma/layout.cuh"
 
-// A position in the ring of stages.
+// A position in the ring of stages. Its offset is counted and not multiplied, which keeps it out of
+// the lanes' registers.
 struct ring {
     unsigned stage = 0, phase = 0;
+    int offset = 0;
 
     MEMBER ring next() const
     {
-        return stage + 1 == STAGES ? ring{0, phase ^ 1} : ring{stage + 1, phase};
-    }
-
-    MEMBER int offset() const
-    {
-        return stage * STAGE_BYTES;
+        return stage + 1 == STAGES ? ring{0, phase ^ 1, 0}
+                                   : ring{stage + 1, phase, offset + STAGE_BYTES};
     }
 
     MEMBER unsigned full() const

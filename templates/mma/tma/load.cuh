@@ -48,7 +48,7 @@ template <bool IS_A> struct box_loader {
 
     MEMBER void load(ring at, int k) const
     {
-        const unsigned start = shared_address(shared + to::START) + at.offset();
+        const unsigned start = shared_address(shared + to::START) + at.offset;
 #pragma unroll UNROLLED
         for (int i = 0; i < boxes; i++)
             box_load<1>(start + i * to::LINES * to::PITCH, *map, box_at(i, k), at.full(),
