@@ -154,6 +154,8 @@ MUTATIONS = [
              "barrier_wait(at.empty(), at.phase ^ 1);", "", "mma-tma-wide"),
     Mutation("mma releases the stage ahead", "mma/tma/kernel.cu",
              "barrier_arrive(at.empty());", "barrier_arrive(ahead.empty());", "mma-tma-wide"),
+    Mutation("mma's warps ahead never signal those behind", "mma/tma/kernel.cu",
+             "lag.end_step(k);", "", "mma-tma-staggered"),
     Mutation("mma's ring keeps its parity", "mma/tma/layout.cuh",
              "ring{0, phase ^ 1, 0}", "ring{0, phase, 0}", "mma-tma-wide"),
     Mutation("mma has no fence after initialising barriers", "mma/tma/kernel.cu",

@@ -35,8 +35,9 @@ template <bool IS_A> DEVICE void read_matrices(int stage, int slice, int band, f
     constexpr int SIZE = BYTES<from::TYPE>;
     const int first = from::K_MAJOR ? from::at(position + lane() % 8, k * SIZE)
                                     : from::at(k + lane() % 8, position * SIZE);
-    const int row = stage + (from::K_MAJOR ? (first ^ slice * SLICE_BYTES) + 8 * band * from::PITCH
-                                  : (first ^ 8 * band * SIZE) + slice * SLICE_K * from::PITCH);
+    const int row =
+        stage + (from::K_MAJOR ? (first ^ slice * SLICE_BYTES) + 8 * band * from::PITCH
+                               : (first ^ 8 * band * SIZE) + slice * SLICE_K * from::PITCH);
     const bool has_two = band + 1 < from::BANDS;
     const words<4> loaded =
         has_two ? load_matrices<4, !from::K_MAJOR>(row) : load_matrices<2, !from::K_MAJOR>(row);

@@ -228,7 +228,8 @@ void mma_describe(const struct tiling *t, char *text, size_t size)
     if (t->cluster_k > 1)
         snprintf(cluster, sizeof cluster, " cluster1x1x%d", t->cluster_k % 10);
     if (t->by_tma)
-        snprintf(text + strlen(text), size - strlen(text), " tma%s", cluster);
+        snprintf(text + strlen(text), size - strlen(text), " tma%s",
+                 t->ping_pong ? " staggered" : cluster);
 }
 
 /* Does no line of A, or of B, end inside a piece of 16 bytes? If so, the plan holds calls to that.
