@@ -53,6 +53,7 @@ static const struct run {
     struct sizes sizes;
     const struct values *values;
     bool few_multiprocessors; /* so that each block takes several tiles */
+    bool stands_in;           /* for the run before, if the plan does not fit that */
     enum effort effort;
     bool (*suits)(const struct problem_class *class); /* NULL for every class */
     int groups;                                       /* 0 for the class's own number */
@@ -65,6 +66,7 @@ static const struct run {
     {{64, 64, 128}, .values = &small_integers},
     {{9, 21, 1096}, .values = &small_integers}, /* a ragged last split, and empty ones */
     {{260, 140, 33}, &small_integers, .few_multiprocessors = true},
+    {{264, 136, 40}, &small_integers, .few_multiprocessors = true, .stands_in = true},
     {{140, 270, 710}, &full_range, .effort = FOR_GPU},
     {{600, 530, 136}, &small_integers, .few_multiprocessors = true, .effort = FOR_EMULATOR},
     {{9, 16, 16384}, &large_then_small, .effort = FOR_EMULATOR, .suits = is_accurate_fp8},
@@ -238,10 +240,13 @@ static bool runs_right(struct sweep *sweep, const struct pick *pick, struct buil
     sweep->previous = pick;
 
     int fitted = 0, wrong = 0;
+    enum outcome outcome = DOES_NOT_FIT;
     for (int i = 0; i < RUN_COUNT; i++) {
         if (i == COUNT_OF(runs) && fitted >= ENOUGH_RUNS)
             break;
-        enum outcome outcome = run_once(sweep, pick, &build->program, i);
+        if (i < COUNT_OF(runs) && runs[i].stands_in && outcome != DOES_NOT_FIT)
+            continue;
+        outcome = run_once(sweep, pick, &build->program, i);
         fitted += outcome != DOES_NOT_FIT;
         if (outcome != WRONG)
             continue;
