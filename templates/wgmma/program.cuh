@@ -1,6 +1,6 @@
 // Runs the caller's epilogue on a warp's rows of a tile, a strip at a time. Each instruction here
 // costs the tensor cores time, even in PING_PONG, so the usual tile has a loop of its own, with no
-// branches in a strip. It fetches a strip ahead, and is unrolled unless the program is long.
+// branches in a strip. It fetches ahead, and is unrolled unless the program is long.
 #include "templates/wgmma/store.cuh"
 
 #ifdef RESULT_TYPE
@@ -18,11 +18,16 @@ constexpr int STRIPS_IN_BLOCK = 1 EACH_BLOCK_MAX(PLUS_STRIPS);
 constexpr int VISITS_IN_BLOCK = STRIPS_IN_BLOCK * (1 + BLOCK_MAXIMA);
 constexpr int VISITS_IN_SLAB = STRIPS_ACROSS * (1 + BLOCK_MAXIMA), VISITS = SLABS * VISITS_IN_SLAB;
 
-constexpr bool UNROLLS = (OPERATIONS + 4) * VISITS <= 192;
+constexpr bool UNROLLS = (OPERATIONS + 4) * VISITS <= 160;
 
-// If there are too few registers for two strips' inputs, the next are fetched after each strip.
-constexpr bool FETCHES_EARLY =
-    SLABS * TILE_N / 2 + 2 * RUN * SIDES + 2 * strip_inputs::WORDS <= 184;
+// How many visits' inputs have been fetched, once so many are over. Unrolled, inputs take the
+// registers that are spare at first, and then those that the accumulators leave.
+DEVICE int fetched_after(int over)
+{
+    constexpr int SPARE = THREADS <= 384 && RESIDENTS == 1 && !PROMOTES ? 36 : 16;
+    const int registers = SPARE + (BLOCK_MAXIMA ? 0 : over * 2 * RUN * SIDES);
+    return lesser(over + greater(registers / greater(strip_inputs::WORDS, 1), 1), VISITS);
+}
 
 using strip_accumulators = accumulator[2][RUN][SIDES];
 
@@ -68,7 +73,7 @@ struct strip_program : tile_sums {
     // Has each strip all its columns or none, and have its arrays strides that let them move wide?
     const bool is_usual =
         t.column + (width % STRIP_COLUMNS ? TILE_N : 1) <= (int)args.n && all_suit();
-    strip_inputs next = {};
+    strip_inputs fetched[UNROLLS ? VISITS : 1] = {};
     float maxima[2] = {};
 
     // The main loop follows, and hides the way from memory.
@@ -78,16 +83,17 @@ struct strip_program : tile_sums {
 #define PREFETCH(ARRAY, TYPE, FORM, WIDTH) prefetch<TYPE, FORM, WIDTH>(args.arrays[ARRAY]);
         EACH_INPUT(PREFETCH)
         if (is_usual)
-            fetch(0);
+            fetch(0, UNROLLS ? fetched_after(0) : 1);
     }
 
+    // Only what no other tile reads, since prefetches of one line queue up.
     template <int TYPE, int FORM, int WIDTH> MEMBER void prefetch(const array_place &array) const
     {
         constexpr int LINE = LINE_BYTES / SIZE_OF<TYPE>, SHARERS = 2 / SLABS;
         const int lane = threadIdx.x % 32, first = t.column / SIDES;
         const int row = t.row + top + lane % 16 + lane / 16 % SLABS * 64;
-        const int columns = FORM < EACH_ROW ? lesser(width - first, PART_COLUMNS) : 1;
-        if (row >= args.m)
+        const int columns = lesser(width - first, PART_COLUMNS);
+        if (FORM != EACH_ELEMENT || WIDTH != 0 || row >= args.m)
             return;
 #pragma unroll 1
         for (int column = lane / 16 % SHARERS * LINE; column < columns; column += SHARERS * LINE) {
@@ -121,11 +127,17 @@ struct strip_program : tile_sums {
                 (unsigned)t.column / SIDES + (unsigned long long)number_at(visit) * STRIP_COLUMNS};
     }
 
-    // Past the edge, or the last visit, it fetches what is not needed rather than branch.
-    MEMBER void fetch(unsigned visit)
+    // Past the edge, or the last visit, it fetches what is not needed rather than branch. Waiting
+    // for one load waits for all that are under way, so this must follow a strip's use of its own.
+    MEMBER void fetch(unsigned first, int count)
     {
-        const strip s = strip_at(visit % VISITS);
-        next.fetch({args, s.item, warp, s.top, s.has_column(s.left) ? s.left : strip_at(0).left});
+#pragma unroll
+        for (int i = 0; i < (UNROLLS ? VISITS : 1); i++) {
+            const strip s = strip_at((first + i) % VISITS);
+            if (i < count)
+                fetched[UNROLLS ? first + i : 0].fetch(
+                    {args, s.item, warp, s.top, s.has_column(s.left) ? s.left : strip_at(0).left});
+        }
     }
 
     MEMBER site site_at(const strip &s, int half, int i) const
@@ -178,15 +190,13 @@ struct strip_program : tile_sums {
     }
 
     template <bool IS_USUAL>
-    MEMBER void run_strip(unsigned visit, const strip_accumulators &acc, strip_inputs &inputs)
+    MEMBER void run_strip(unsigned visit, const strip_accumulators &acc, const strip_inputs &inputs)
     {
         const strip s = strip_at(visit);
         int count = 0;
 #pragma unroll
         for (int i = 0; i < RUN; i++)
             count += IS_USUAL || s.has_column(s.own_column() + place_in_strip(i));
-        if (IS_USUAL)
-            inputs.turn(warp);
         strip_outcomes outcomes;
         if (BLOCK_MAXIMA && visit % VISITS_IN_BLOCK < STRIPS_IN_BLOCK) {
 #pragma unroll
@@ -239,9 +249,11 @@ struct strip_program : tile_sums {
                             unsigned visit)
     {
         const strip s = strip_at(visit);
-        strip_inputs inputs = next;
-        if (IS_USUAL && FETCHES_EARLY)
-            fetch(visit + 1);
+        strip_inputs inputs = fetched[IS_USUAL && UNROLLS ? visit : 0];
+        if (IS_USUAL)
+            inputs.turn(warp);
+        if (IS_USUAL && !UNROLLS)
+            fetch(visit + 1, 1);
 #pragma unroll
         for (int half = 0; BLOCK_MAXIMA && half < 2; half++)
             if (visit % STRIPS_IN_BLOCK == 0)
@@ -253,8 +265,8 @@ struct strip_program : tile_sums {
         // Without a branch between strips, ptxas puts off so much work that inputs spill.
         if ((IS_USUAL && strip_inputs::WORDS <= 4) || s.has_column(s.left))
             run_strip<IS_USUAL>(visit, acc, inputs);
-        if (IS_USUAL && !FETCHES_EARLY)
-            fetch(visit + 1);
+        if (IS_USUAL && UNROLLS)
+            fetch(fetched_after(visit), fetched_after(visit + 1) - fetched_after(visit));
 #define END_ROWS(...) SUMS_OF(__VA_ARGS__)::end_rows(s);
         if ((visit + 1) % VISITS_IN_SLAB == 0) {
             EACH_REDUCTION(END_ROWS)
