@@ -1,6 +1,6 @@
 /* The cost model chooses them. It lists the candidates for sizes drawn from all over the space, and
  * pools the best few of each. From that pool it takes, one at a time, the kernel that brings the
- * whole sample closest to its best times. */
+ * whole sample closest to its best times, and then thinks again about each. */
 #include "jit/kernels/starters.h"
 
 #include "jit/base/error.h"
@@ -18,23 +18,25 @@ static const struct region {
     int samples;
     double least[SIZE_COUNT], most[SIZE_COUNT];
 } regions[] = {
-    {24, {1, 256, 256, 1}, {128, 32768, 16384, 1}},     /* few rows */
-    {32, {128, 256, 256, 1}, {16384, 32768, 16384, 1}}, /* many */
-    {6, {256, 8, 256, 1}, {65536, 128, 8192, 1}},       /* few columns */
-    {4, {16, 16, 16384, 1}, {512, 512, 1 << 20, 1}},    /* deep */
-    {10, {8, 8, 8, 1}, {2048, 2048, 2048, 1}},          /* small */
-    {12, {16, 32, 32, 8}, {1024, 1024, 1024, 256}},     /* batches */
-    {8, {2, 2, 2, 1024}, {48, 48, 48, 65536}},          /* tiny, in huge batches */
+    {24, {1, 256, 256, 1}, {128, 32768, 16384, 1}},        /* few rows */
+    {32, {128, 256, 256, 1}, {16384, 32768, 16384, 1}},    /* many */
+    {16, {2048, 2048, 2048, 1}, {16384, 16384, 16384, 1}}, /* large, where most time goes */
+    {6, {256, 8, 256, 1}, {65536, 128, 8192, 1}},          /* few columns */
+    {4, {16, 16, 16384, 1}, {512, 512, 1 << 20, 1}},       /* deep */
+    {10, {8, 8, 8, 1}, {2048, 2048, 2048, 1}},             /* small */
+    {12, {16, 32, 32, 8}, {1024, 1024, 1024, 256}},        /* batches */
+    {16, {2, 2, 2, 1024}, {48, 48, 48, 65536}},            /* tiny, in huge batches */
 };
 
 static const int split_counts[] = {2, 3, 4, 6, 8, 16, 32, 64, 128};
 
 enum {
-    SAMPLES = 96,
+    SAMPLES = 120,
     POOLED_EACH = 3, /* of a sample's candidates */
     GENERALISTS = 8, /* in the pool, of each family */
     POOL_MAX = SAMPLES * POOLED_EACH + 8 * GENERALISTS,
     TYPICAL_GROUPS = 16,
+    ROUNDS = 3,
 };
 
 /* A kernel that gains less than this, as a geometric mean, is not worth its compiling. */
@@ -164,6 +166,7 @@ static jit_gemm_status add_sample(struct starter_pool *pool, const struct proble
     anchor.m += sample->ragged ? WIDE_BYTES : 0;
     const int count = candidates_shortlist(&list, POOLED_EACH);
     for (int i = 0; i < count; i++) {
+        add(pool, &list.items[i], &anchor, POOLED_SPECIALIST);
         list.items[i].chunk_k = 0;
         add(pool, &list.items[i], &anchor, POOLED_SPECIALIST);
     }
@@ -266,16 +269,36 @@ static const struct pooled *first_of(const struct starter_pool *pool, int standi
     return NULL;
 }
 
-/* `losses` are those of the kernels chosen so far. */
-static const struct pooled *most_gainful(const struct starter_pool *pool, const float *losses)
+struct chosen {
+    const struct pooled *items[2 * STARTER_KERNELS];
+    int count;
+};
+
+/* In halves of a kernel. A skinny one is half as large as the others. */
+static int room_for(const struct pooled *item)
 {
+    return item->starter.candidate.family == &skinny_family ? 1 : 2;
+}
+
+/* The best for that place, beside the others. NULL if none is worth having, or there is no room. */
+static const struct pooled *most_gainful(const struct starter_pool *pool,
+                                         const struct chosen *chosen, int place)
+{
+    float losses[SAMPLES];
+    int room = 2 * pool->kernels;
+    for (int i = 0; i < chosen->count; i++) {
+        for (int s = 0; i != place && s < pool->sample_count; s++)
+            losses[s] =
+                i ? fminf(losses[s], chosen->items[i]->losses[s]) : chosen->items[0]->losses[s];
+        room -= i != place ? room_for(chosen->items[i]) : 0;
+    }
     const struct pooled *best = NULL;
     double best_gain = LEAST_GAIN * pool->sample_count;
     for (const struct pooled *item = pool->items; item < pool->items + pool->count; item++) {
         double gain = 0;
         for (int s = 0; s < pool->sample_count; s++)
             gain += fmaxf(losses[s] - item->losses[s], 0);
-        if (item->standing != POOLED_STRUCK && gain > best_gain) {
+        if (item->standing != POOLED_STRUCK && room_for(item) <= room && gain > best_gain) {
             best = item;
             best_gain = gain;
         }
@@ -283,20 +306,34 @@ static const struct pooled *most_gainful(const struct starter_pool *pool, const 
     return best;
 }
 
+/* A kernel taken early was a compromise, which later ones may have made needless. */
+static void choose_kernels(const struct starter_pool *pool, struct chosen *chosen)
+{
+    for (int round = 0; round < ROUNDS; round++)
+        for (int place = 1; place <= chosen->count; place++) {
+            const struct pooled *item = most_gainful(pool, chosen, place);
+            if (item) {
+                chosen->items[place] = item;
+                chosen->count += place == chosen->count;
+            } else if (place < chosen->count) {
+                chosen->items[place--] = chosen->items[--chosen->count];
+            }
+        }
+}
+
 int starter_pool_choose(const struct starter_pool *pool, struct starter starters[STARTERS_MAX])
 {
-    _Static_assert(STARTER_KERNELS * COUNT_OF(split_counts) < STARTERS_MAX, "");
-    const struct pooled *item = first_of(pool, POOLED_GENERALIST);
-    const struct pooled *last_resort = item ? first_of(pool, POOLED_LAST_RESORT) : NULL;
-    float losses[SAMPLES];
+    struct chosen chosen = {{first_of(pool, POOLED_GENERALIST)}, 1};
+    if (!chosen.items[0])
+        return 0;
+    choose_kernels(pool, &chosen);
+    const struct pooled *last_resort = first_of(pool, POOLED_LAST_RESORT);
     int count = 0;
-    for (int kernels = 0; item && kernels < pool->kernels; kernels++) {
-        for (int s = 0; s < pool->sample_count; s++)
-            losses[s] = kernels ? fminf(losses[s], item->losses[s]) : item->losses[s];
-        count += with_each_split(&item->starter, &starters[count]);
-        if (last_resort && item->starter.candidate.family == last_resort->starter.candidate.family)
+    for (int i = 0; i < chosen.count && count + COUNT_OF(split_counts) < STARTERS_MAX; i++) {
+        const struct starter *kernel = &chosen.items[i]->starter;
+        count += with_each_split(kernel, &starters[count]);
+        if (last_resort && kernel->candidate.family == last_resort->starter.candidate.family)
             last_resort = NULL;
-        item = most_gainful(pool, losses);
     }
     if (last_resort)
         starters[count++] = last_resort->starter;

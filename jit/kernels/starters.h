@@ -5,7 +5,7 @@
 #include "jit/kernels/candidate.h"
 
 enum {
-    STARTER_KERNELS = 8, /* that multiply, in a whole set */
+    STARTER_KERNELS = 8, /* that multiply, in a whole set; two small ones count as one */
     STARTERS_MAX = 96,   /* a kernel that splits K is a starter for each number of parts */
 };
 

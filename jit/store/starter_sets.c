@@ -39,7 +39,8 @@ struct problem_text starters_key(const struct storage *storage, const struct pro
 
 /* ---- The stored form, as docs/formats.md describes it ---- */
 
-/* What the cost model reads of a candidate, and the least that it can take. Append only. */
+/* What the cost model reads of a candidate, and the least that it can take. The length of a
+ * chunk follows, and any new number must follow that. */
 /* clang-format off */
 #define CANDIDATE_NUMBERS(X)                                                                     \
     X(swapped, 0) X(splits, 1) X(repack_a, 0) X(repack_b, 0)                                     \
@@ -47,7 +48,8 @@ struct problem_text starters_key(const struct storage *storage, const struct pro
     X(tiling.warps_m, 1) X(tiling.warps_n, 1) X(tiling.warps_k, 1)                               \
     X(tiling.stages, 1) X(tiling.residents, 1)                                                   \
     X(tiling.cluster_m, 1) X(tiling.cluster_n, 1) X(tiling.cluster_k, 1)                         \
-    X(tiling.accumulator_buffers, 0) X(tiling.ping_pong, 0) X(finishing, 0)
+    X(tiling.accumulator_buffers, 0) X(tiling.ping_pong, 0) X(finishing, 0)                      \
+    X(tiling.by_tma, 0)
 /* clang-format on */
 
 void set_draft_add(struct set_draft *draft, const struct candidate *candidate,
@@ -56,6 +58,7 @@ void set_draft_add(struct set_draft *draft, const struct candidate *candidate,
     struct writer numbers = {0};
 #define WRITE(member, least) write_integer(&numbers, max64(candidate->member, least));
     CANDIDATE_NUMBERS(WRITE)
+    write_integer(&numbers, candidate->chunk_k);
     struct entry_record stored;
     const bool is_encoded = entry_to_record(entry, "", &stored) == JIT_GEMM_OK;
     if (writer_close(&numbers) && is_encoded) {
@@ -83,6 +86,7 @@ static struct candidate read_candidate(struct reader *reader)
 #define READ(member, least) \
     candidate.member = (__typeof__(candidate.member))read_integer(&numbers, least, 1024);
     CANDIDATE_NUMBERS(READ)
+    candidate.chunk_k = read_integer(&numbers, 0, INT32_MAX);
     numbers.failed |= candidate.repack_a >= REPACK_COUNT || candidate.repack_b >= REPACK_COUNT ||
                       candidate.finishing >= FINISHING_COUNT;
     for (int i = 0; i < family_count && !numbers.failed; i++)

@@ -249,10 +249,12 @@ struct warp {
                 ((words<4> *)to)[i] = packed[i];
             return;
         }
-        for (int row = 0; row < height; row++)
-            for (int column = lane; column < width; column += 32)
-                store_bits<D_TYPE>(to, row * args.d.ld + column,
-                                   load_bits<D_TYPE>(packed, row * width + column));
+        // All lanes stay busy, however short the rows. This divides exactly, within a tile.
+        const int reciprocal = (1 << 20) / width + 1;
+#pragma unroll 4
+        for (int i = lane; i < height * width; i += 32)
+            store_bits<D_TYPE>(to, i + (i * reciprocal >> 20) * (args.d.ld - width),
+                               load_bits<D_TYPE>(packed, i));
     }
 };
 
