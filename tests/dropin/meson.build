@@ -49,7 +49,9 @@ if real[0].found() and real[1].found() and real[2].found()
     override_options: 'b_asneeded=false',
   )
   test('descriptors', descriptors, args: '3000', suite: 'dropin', timeout: 120)
-  executable('cublas_program', 'gpu/cublas_program.c', c_args: ['-isystem', cuda_headers], dependencies: real)
+  foreach name : ['cublas_program', 'lt_epilogues']
+    executable(name, 'gpu' / name + '.c', c_args: ['-isystem', cuda_headers], dependencies: real + cc.find_library('m'))
+  endforeach
 endif
 
 if python_package.length() > 0

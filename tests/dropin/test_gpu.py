@@ -36,6 +36,7 @@ def assert_served(program, cache, **variables):
     result = on_gpu(*EXEC, "--deterministic", "--", *program, JIT_GEMM_PRELOAD=cache, **variables)
     print(result.out, result.calls)
     assert result.calls.get("served") and set(result.calls) <= {"served", "empty", "vendor"}
+    return result.out
 
 
 def test_opinfo(tmp_path):
@@ -52,12 +53,29 @@ def test_jax(tmp_path):
     assert_served(script("with_jax.py", "jax"), tmp_path, **variables)
 
 
-def test_c(tmp_path):
-    if not (program := BUILD / "tests/dropin/cublas_program").exists():
+def c_program(name):
+    if not (program := BUILD / "tests/dropin" / name).exists():
         pytest.skip("the build had no CUDA toolkit")
     wheels = [f"{folder}/nvidia/cu13/lib" for folder in sys.path if folder]
     folders = ":".join(filter(None, [os.getenv("LD_LIBRARY_PATH"), *wheels]))
-    assert_served([program], tmp_path, LD_LIBRARY_PATH=folders)
+    return program, {"LD_LIBRARY_PATH": folders}
+
+
+def test_c(tmp_path):
+    program, variables = c_program("cublas_program")
+    assert_served([program], tmp_path, **variables)
+
+
+def test_gradients_and_fp8_results_are_as_cublas_gives_them(tmp_path):
+    def results(out):
+        return {name: list(map(float, rest)) for name, *rest in map(str.split, out.splitlines())}
+
+    program, variables = c_program("lt_epilogues")
+    stock = results(on_gpu(program, **variables).out)
+    ours = results(assert_served([program], tmp_path, **variables))
+    assert ours.keys() == stock.keys() and stock
+    for name, values in stock.items():
+        assert ours[name] == pytest.approx(values, abs=max(map(abs, values)) / 64), name
 
 
 def test_enabling_within_pytorch(tmp_path):

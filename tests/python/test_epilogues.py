@@ -239,6 +239,17 @@ most = row_max(x); lse = row_logsumexp(x); best = row_argmax(x); top = all_max(x
         torch.testing.assert_close(ours, expected[name].float(), equal_nan=True)
 
 
+def test_quotients_are_exact_where_they_can_be_and_keep_their_ends():
+    ends = real([0.0, -0.0, torch.inf, -torch.inf, torch.nan, 2.0**-140, 2.0**127, 3, -49]).float()
+    y = torch.cat([ends.repeat_interleave(9), torch.arange(1, 82, device=DEVICE).float()])
+    x = torch.cat([ends.repeat(9), y[81:] * torch.arange(100, 181, device=DEVICE)])
+    a, b = integers(1, K), integers(K, len(x))
+    ours = jitgemm.matmul(a, b, epilogue="d = x / y", operands={"x": x, "y": y}, out_dtype=F32)[0]
+    torch.testing.assert_close(ours, x / y, rtol=2.0**-23, atol=2.0**-148, equal_nan=True)
+    assert torch.equal(ours[81:], (x / y)[81:])
+    assert torch.equal(ours[ours == 0].signbit(), (x / y)[ours == 0].signbit())
+
+
 def test_stores_round_to_even_and_saturate_and_integers_compare_exactly():
     x = real([0.5, 1.5, 2.5, -0.5, 300, -300, 1e6, 1e30]).float()
     big = torch.arange(8, device=DEVICE) + 2**40

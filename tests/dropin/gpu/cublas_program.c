@@ -1,24 +1,11 @@
 /* A program written for cuBLAS, with NVIDIA's headers. Its operands are small integers, so its
  * results must be exact. */
-#include <stdio.h>
-#include <stdlib.h>
-
 #if __has_include(<cublasLt.h>)
-#include <cublasLt.h>
+#include "gpu.h"
+
 #include <cublas_v2.h>
-#include <cuda_runtime_api.h>
 
 enum { M = 136, N = 72, K = 200, BATCH = 3 };
-
-#define MUST(call) must((int)(call), #call)
-
-static void must(int status, const char *call)
-{
-    if (status != 0) {
-        fprintf(stderr, "%s gave %d\n", call, status);
-        exit(EXIT_FAILURE);
-    }
-}
 
 struct array {
     float *host, *device;
@@ -57,14 +44,6 @@ static void check(const char *name, int batch, enum epilogue epilogue)
         must(got[i] != (epilogue == WITH_BIAS_AND_RELU && sum < 0 ? 0 : sum), name);
     }
     MUST(cudaMemcpy(c.device, c.host, c.bytes, cudaMemcpyHostToDevice));
-}
-
-static void *on_device(const void *bytes, size_t size)
-{
-    void *copy;
-    MUST(cudaMalloc(&copy, size));
-    MUST(cudaMemcpy(copy, bytes, size, cudaMemcpyHostToDevice));
-    return copy;
 }
 
 /* From the last item to the first. */
@@ -111,9 +90,6 @@ static void use_lt(cudaStream_t stream)
     cublasLtMatrixLayout_t a_layout, b_layout, c_layout;
     MUST(cublasLtCreate(&handle));
     MUST(cublasLtMatmulDescCreate(&operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
-#define SET(NAME, value)                                                                  \
-    MUST(cublasLtMatmulDescSetAttribute(operation, CUBLASLT_MATMUL_DESC_##NAME, &(value), \
-                                        sizeof(value)))
     SET(TRANSA, transpose);
     SET(EPILOGUE, epilogue);
     SET(BIAS_POINTER, bias.device);
