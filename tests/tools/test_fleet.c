@@ -213,6 +213,19 @@ static void what_missed_most_comes_first(void **state)
         assert_int_equal(row_number(i + 1, "m"), sizes[i]);
 }
 
+static void a_family_that_serves_only_aligned_calls_still_gives_a_bundle(void **state)
+{
+    (void)state;
+    write_file("groups.csv", "op,dtype,layout,m,n,k,groups\nfp8-block,bf16,nt,256,256,256,4\n");
+    const int code = run_program("JIT_GEMM_BACKEND= JIT_GEMM_FAMILIES=wgmma bundle create aligned "
+                                 "--shapes groups.csv --target sm_90a --json");
+    if (code == 1 && strstr(output.errors, "looked for"))
+        skip();
+    assert_int_equal(code, 0);
+    assert_contains(output.errors, "leaving out some starters");
+    assert_true(row_number(0, "plans") == 1 && row_number(0, "starters") == 1);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 3) {
@@ -234,6 +247,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(verify_holds_kernels_to_a_driver),
         cmocka_unit_test(doctor_fails_when_nothing_preloaded_can_serve),
         cmocka_unit_test(directories_stand_wherever_bundles_do),
+        cmocka_unit_test(a_family_that_serves_only_aligned_calls_still_gives_a_bundle),
         cmocka_unit_test(what_missed_most_comes_first),
     };
     int failures = cmocka_run_group_tests(tests, make_bundles, NULL);
