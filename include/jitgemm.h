@@ -92,7 +92,7 @@ typedef enum jit_gemm_dtype {
      * kinds above, 0x80 is the one NaN, and there are no infinities. */
     JIT_GEMM_F8_E4M3_FNUZ = 10,
     JIT_GEMM_F8_E5M2_FNUZ = 11,
-    /* For an epilogue's operands alone. */
+    /* For an epilogue's operands, and for indices. */
     JIT_GEMM_I16 = 12,
     JIT_GEMM_U16 = 13,
     JIT_GEMM_I32 = 14,
@@ -270,6 +270,20 @@ typedef struct jit_gemm_pointer_arrays {
     jit_gemm_pointers d;
 } jit_gemm_pointer_arrays;
 
+/* For each of the product's M rows, which row of A it multiplies (`gather`), or which row of D it
+ * becomes (`scatter`). That matrix then has `rows` rows, and must be row-major. The entries are
+ * read when the kernel runs, as a jit_gemm_scalar is, and all values are safe: outside 0 to rows -
+ * 1, a gathered row is zeros and a scattered one is not stored. Where several rows are scattered to
+ * one, each of its elements comes from any of them.
+ *
+ * scale_a goes with A's rows. C, a bias, groups, and an epilogue's operands and `row` go with the
+ * product's, so a scattered D cannot be C. There may be groups along M, but no batch. */
+typedef struct jit_gemm_index {
+    const void *data;     /* M entries, in memory that the device can reach */
+    jit_gemm_dtype dtype; /* JIT_GEMM_I32 declares it present; JIT_GEMM_NONE, absent */
+    int32_t rows;
+} jit_gemm_index;
+
 /* A program of the caller's that turns each element of the product into results, such as
  * "h = acc + res; d = h; squares = row_sum(h * h)". docs/epilogues.md has the language. It never
  * changes, so any threads and contexts may share it. */
@@ -400,6 +414,8 @@ typedef struct jit_gemm_args {
      * is ignored if it is not assigned. C is N wide, so it may be D only if D is. */
     const jit_gemm_epilogue *epilogue;
     const jit_gemm_operand *operands; /* one for each of its names */
+
+    jit_gemm_index gather, scatter;
 } jit_gemm_args;
 
 /* One product of packed, row-major matrices of one type, with alpha 1 and beta 0. */

@@ -106,6 +106,7 @@ jit_sources = kernel_set_sources + files(
   'problem/example.c',
   'problem/footprint.c',
   'problem/groups.c',
+  'problem/indices.c',
   'problem/operands.c',
   'problem/problem.c',
   'problem/range.c',

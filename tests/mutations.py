@@ -14,6 +14,23 @@ class Mutation(NamedTuple):
 
 # fmt: off
 MUTATIONS = [
+    # Gathering and scattering
+    Mutation("no wait for gathered lines to land", "wgmma/gathered.cuh",
+             "barrier_arrive_after_copies(", "barrier_arrive(", "wgmma-gathered"),
+    Mutation("no fence after gathered lines", "wgmma/gathered.cuh",
+             "fence_for_async_units();", ";", "wgmma-gathered"),
+    Mutation("gathered lines with no swizzle", "wgmma/gathered.cuh",
+             "(piece ^ own) & 7", "piece", "wgmma-gathered"),
+    Mutation("a gathered line for an index outside A", "wgmma/gathered.cuh",
+             "rows[i] != NO_ROW && left", "left", "wgmma-gathered"),
+    Mutation("scales of blocks that are not gathered", "wgmma/scales.cuh",
+             "across = (unsigned)source_row(args, across);", "across = 0;", "wgmma-gathered"),
+    Mutation("strips that are not scattered", "wgmma/store.cuh",
+             "to.at.item, target,", "to.at.item, to.at.y + row,", "wgmma-scattered"),
+    Mutation("an mma line for an index outside A", "mma/load.cuh",
+             "gathered[i] != NO_ROW", "i * APART < lines", "mma-indices"),
+    Mutation("a store for an index outside D", "common/indices.cuh",
+             "!SCATTERS || target_row(args, row) != NO_ROW", "true", "mma-indices"),
     # Waits
     Mutation("no wait for a full stage", "wgmma/multiply.cuh",
              "in.b(at);\n    barrier_wait(at.full(), at.phase);\n    if constexpr (LIVE",
@@ -88,7 +105,7 @@ MUTATIONS = [
              "i < WEIGHT_BUFFERS", "false", "tcgen05-weights"),
     # Fences
     Mutation("no wgmma.fence", "wgmma/multiply.cuh",
-             "(LIVE > 0) {\n        wgmma_begin();", "(LIVE > 0) {", "wgmma-wide"),
+             "accept_gathered_lines();\n        wgmma_begin();", "", "wgmma-wide"),
     Mutation("no wgmma.fence after converting", "wgmma/multiply.cuh",
              "convert(weights);\n            wgmma_begin();", "convert(weights);", "wgmma-weights"),
     Mutation("no proxy fence before a store", "wgmma/store.cuh",
@@ -119,7 +136,7 @@ MUTATIONS = [
     Mutation("tcgen05 commits only to its leader", "tcgen05/issue.cuh",
              "commit_to<PEERS>(buffer.full())", "commit_to<1>(buffer.full())", "tcgen05-peers"),
     Mutation("too few bytes are expected", "wgmma/load.cuh",
-             "!A_UNALIGNED * tma_a.bytes() + ", "", "wgmma-wide"),
+             "A_BY_TMA * tma_a.bytes() + ", "", "wgmma-wide"),
     Mutation("a multicast stage counts one block's warps", "wgmma/kernel.cu",
              "WARPGROUPS_K * MULTICAST", "WARPGROUPS_K", "wgmma", "cluster(2|4|1x2)"),
     Mutation("tcgen05's stage waits for three of four loading warps", "tcgen05/kernel.cu",

@@ -118,6 +118,8 @@ static bool copy_may_pay(const struct lister *lister, const struct matrix_class 
         return false;
     if (spans_ragged(sizes, &lister->problem)) /* scratch must not grow with the capacity */
         return false;
+    if (lister->problem.gather && sizes & SPANS_M) /* nor hold the gathered rows */
+        return false;
     if (dtype_is_integer(matrix->dtype) || repack == REPACK_INTERLEAVED)
         return dtype_is_integer(matrix->dtype) && repack == REPACK_INTERLEAVED &&
                (matrix->unaligned || !k_major);
@@ -134,6 +136,7 @@ static bool is_fit_for(const struct family *family, const struct problem *proble
 {
     return (family->batch_invariant || !problem->batch_invariant) &&
            (family->takes_groups || !problem->ragged) &&
+           (family->takes_indices || !problem_has_indices(problem)) &&
            (family->takes_fnuz || !dtype_is_fnuz(problem->a.dtype));
 }
 
@@ -238,7 +241,7 @@ jit_gemm_status candidates_admit(const struct problem *problem, const struct dev
         if (problem->epilogue)
             list_family(&lister, families[i], APART);
         if (problem->epilogue && families[i]->runs_epilogues_in_strips &&
-            problem->d.layout == JIT_GEMM_ROW_MAJOR && !problem->d.pointers)
+            problem->d.layout == JIT_GEMM_ROW_MAJOR && !problem->d.pointers && !problem->scatter)
             list_family(&lister, families[i], IN_STRIPS);
         offering |= (unsigned)(candidates->count > before) << i;
         /* Families differ in their bits, so the choice among them must not depend on M. */

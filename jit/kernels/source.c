@@ -4,7 +4,7 @@
 #include "jit/base/util.h"
 #include "jit/kernels/epilogue.h"
 #include "jit/kernels/kernel_set.h"
-#include "jit/problem/operands.h"
+#include "jit/problem/indices.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -87,7 +87,10 @@ void source_problem(struct source *source, const struct problem *problem)
     source_constant(source, "RAGGED_K", problem->ragged == JIT_GEMM_RAGGED_K);
     source_constant(source, "ALPHA_TYPE", problem->device_alpha);
     source_constant(source, "BETA_TYPE", problem->device_beta);
-    bool takes_later_arguments = problem->device_alpha || problem->device_beta;
+    source_constant(source, "GATHERS", problem->gather);
+    source_constant(source, "SCATTERS", problem->scatter);
+    bool takes_later_arguments =
+        problem->device_alpha || problem->device_beta || problem_has_indices(problem);
     FOR_EACH_OPERAND (row) {
         describe_operand(source, row, problem);
         takes_later_arguments |= row->first_word > WORD_OF(offsets) && operand_dtype(row, problem);

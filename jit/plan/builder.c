@@ -87,6 +87,10 @@ void plan_take_operands(struct plan_builder *builder, const struct problem *prob
         take_words(builder, WORD_OF(device_alpha), 1);
     if (problem->device_beta)
         take_words(builder, WORD_OF(device_beta), 1);
+    if (problem->gather)
+        take_words(builder, WORD_OF(gather), 2);
+    if (problem->scatter)
+        take_words(builder, WORD_OF(scatter), 2);
 }
 
 void plan_begin(struct plan_builder *builder, struct plan *plan, const struct target *target,

@@ -4,6 +4,7 @@
 #include "jit/problem/checks.h"
 #include "jit/problem/epilogue/arrays.h"
 #include "jit/problem/groups.h"
+#include "jit/problem/indices.h"
 #include "jit/problem/scales.h"
 #include "jit/problem/weights.h"
 
@@ -80,7 +81,7 @@ operand_footprint(const struct operand_row *row, const struct call *call)
     const struct problem *p = &call->problem;
     const struct operand *at = operand_place(row, call);
     const unsigned spans = operand_spans(row, p);
-    const int64_t m = call->arguments.m, n = call->arguments.n, k = call->arguments.k;
+    const int64_t m = operand_row_count(row, call), n = call->arguments.n, k = call->arguments.k;
     const int64_t items = items_spanning(spans, p);
     if (row->form == FORM_VECTOR)
         return matrix_footprint(*at, operand_dtype(row, p), JIT_GEMM_ROW_MAJOR, items,
@@ -125,7 +126,7 @@ static jit_gemm_status read_matrix(const struct operand_row *row, const jit_gemm
         TRY(check_pointer_array(name, pointers, matrix, g));
     /* Behind a pointer lies a single item, at an address that only the device knows. */
     const int64_t batch = pointers ? 1 : items_spanning(row->spans, &call->problem);
-    const int64_t rows = row->spans & SPANS_M ? g->m : g->k;
+    const int64_t rows = row->spans & SPANS_M ? operand_row_count(row, call) : g->k;
     const bool is_d = row == &operand_rows[OPERAND_D];
     const int64_t columns = is_d                   ? problem_d_columns(&call->problem, g->n)
                             : row->spans & SPANS_N ? g->n
@@ -151,7 +152,7 @@ static jit_gemm_status read_matrix(const struct operand_row *row, const jit_gemm
     const bool is_result = row->spans == SPANS_MN;
     class->dtype = matrix->dtype;
     class->layout = matrix->layout;
-    if (!is_result && f.at.ld == 1 && f.lines > 1) {
+    if (!is_result && f.at.ld == 1 && f.lines > 1 && !operand_is_gathered(row, &call->problem)) {
         /* A packed vector is also one long line of the other layout, which loads much faster. */
         class->layout = !class->layout;
         f.at.ld = round_up(f.lines, WIDE_BYTES);
@@ -160,7 +161,8 @@ static jit_gemm_status read_matrix(const struct operand_row *row, const jit_gemm
     class->pointers = pointers;
     if (pointers)
         f.at.address = 0;
-    if (pointers == JIT_GEMM_POINTERS_ANY || is_unaligned(&f, is_result))
+    if (pointers == JIT_GEMM_POINTERS_ANY || is_unaligned(&f, is_result) ||
+        (operand_is_gathered(row, &call->problem) && f.at.ld > MAX_GATHERED_LD))
         matrix_make_unaligned(class);
     return JIT_GEMM_OK;
 }
@@ -184,6 +186,7 @@ static jit_gemm_status read_factors(const jit_gemm_args *g, struct call *call)
             operand_drop(row, p);
             memset(operand_place(row, call), 0, row->words * sizeof(int64_t));
         }
+        p->gather = call->arguments.gather = call->arguments.gather_rows = 0;
         return JIT_GEMM_OK;
     }
     p->b.constant = (g->flags & JIT_GEMM_CONSTANT_B) != 0;
@@ -210,6 +213,8 @@ static jit_gemm_status read_results(jit_gemm_args *g, bool separate_c, struct ca
     TRY(read_d(g, call));
     if (g->beta == 0 && !call->problem.device_beta)
         return JIT_GEMM_OK;
+    if (!separate_c && call->problem.scatter)
+        return INVALID("c.data is NULL, but D cannot be C: its rows are scattered");
     if (!separate_c && g->epilogue) {
         if (problem_d_columns(&call->problem, g->n) != g->n)
             return INVALID(
@@ -352,6 +357,7 @@ static jit_gemm_status read_call(jit_gemm_args *g, bool separate_c, struct call 
     if (g->a.dtype == JIT_GEMM_NONE && g->d.layout == JIT_GEMM_INTERLEAVED_1)
         return read_packing(g, call);
     TRY(read_alpha_and_beta(g, call));
+    TRY(indices_read(g, call));
     TRY(read_factors(g, call));
     if (g->epilogue)
         TRY(arrays_read(g, call));
@@ -377,7 +383,7 @@ static bool c_is_d(const struct call *call)
     const struct problem *p = &call->problem;
     const struct operand *c = &call->arguments.c, *d = &call->arguments.d;
     const int64_t lines = p->d.layout == JIT_GEMM_ROW_MAJOR ? call->arguments.m : call->arguments.n;
-    return problem_d_columns(p, call->arguments.n) == call->arguments.n &&
+    return !p->scatter && problem_d_columns(p, call->arguments.n) == call->arguments.n &&
            p->c.dtype == p->d.dtype && p->c.layout == p->d.layout &&
            !p->c.pointers == !p->d.pointers && c->address == d->address &&
            c->batch_stride == d->batch_stride && (c->ld == d->ld || lines == 1);
@@ -424,6 +430,11 @@ static struct array scalar_at(const char *name, int64_t address, int64_t dtype)
     return (struct array){name, ".data", bytes_at(address, dtype_bytes(dtype)), NULL};
 }
 
+static struct array index_at(const char *name, int64_t address, const struct call *call)
+{
+    return (struct array){name, ".data", bytes_at(address, 4 * call->arguments.m), NULL};
+}
+
 /* One thread reads and writes each element, and a reduction is stored after all of its reads. */
 static bool may_be_in_place(const struct call *call, int output, int input)
 {
@@ -452,7 +463,8 @@ static jit_gemm_status check_epilogue_pointers(const struct call *call, const st
         const char *met = footprints_overlap(&footprints[i], &workspace) ? "the workspace" : NULL;
         for (const struct array *other = others; other < end; other++) {
             const bool is_d = other->row == &operand_rows[OPERAND_D];
-            const bool may_be_it = is_output ? other->row == &operand_rows[OPERAND_C] : is_d;
+            const bool may_be_it =
+                is_output ? other->row == &operand_rows[OPERAND_C] : is_d && !call->problem.scatter;
             if ((is_output || is_d) && footprints_overlap(&footprints[i], &other->footprint) &&
                 !(may_be_it && array_is_matrix(call, i, is_d ? OPERAND_D : OPERAND_C)))
                 met = other->name;
@@ -473,7 +485,7 @@ static jit_gemm_status check_epilogue_pointers(const struct call *call, const st
 static jit_gemm_status check_pointers(const struct call *call)
 {
     const struct problem *p = &call->problem;
-    struct array arrays[OPERAND_COUNT + 3], *end = arrays;
+    struct array arrays[OPERAND_COUNT + 5], *end = arrays;
     UNROLL_EACH_OPERAND (row)
         if (operand_dtype(row, &call->problem) &&
             !(row == &operand_rows[OPERAND_C] && c_is_d(call)))
@@ -485,6 +497,10 @@ static jit_gemm_status check_pointers(const struct call *call)
     if (call->problem.ragged)
         *end++ = (struct array){"groups.offsets", "",
                                 bytes_at(call->arguments.offsets, 4 * call->problem.batch), NULL};
+    if (p->gather)
+        *end++ = index_at("gather", call->arguments.gather, call);
+    if (p->scatter)
+        *end++ = index_at("scatter", call->arguments.scatter, call);
 
     const int64_t bytes = call->workspace_size;
     const struct footprint workspace = bytes_at((intptr_t)call->workspace, bytes);

@@ -1,6 +1,7 @@
 #include "jit/problem/classes.h"
 
 #include "jit/base/util.h"
+#include "jit/problem/indices.h"
 
 #include <math.h>
 
@@ -46,7 +47,8 @@ static bool turn(struct guise *guise, enum operand_name name)
     struct matrix_class *matrix = operand_class(&operand_rows[name], p);
     const bool by_rows = matrix->layout == JIT_GEMM_ROW_MAJOR;
     const int64_t lines = name == OPERAND_A ? (by_rows ? p->m : p->k) : (by_rows ? p->k : p->n);
-    if (lines != 1 || p->ragged || !matrix->dtype || dtype_is_integer(matrix->dtype))
+    if (lines != 1 || p->ragged || operand_is_gathered(&operand_rows[name], p) || !matrix->dtype ||
+        dtype_is_integer(matrix->dtype))
         return false;
     matrix->layout = !matrix->layout;
     matrix_make_unaligned(matrix);
@@ -63,8 +65,9 @@ int problem_guises(const struct problem *problem, struct guise guises[GUISES_MAX
             guises[count] = guises[i];
             count += turn(&guises[count], name);
         }
-    /* Weights must be B, and invariance and epilogues tell rows from columns. */
-    if (problem_is_quantised(problem) || problem->batch_invariant || problem->epilogue)
+    /* Weights must be B, and invariance, epilogues and indices tell rows from columns. */
+    if (problem_is_quantised(problem) || problem->batch_invariant || problem->epilogue ||
+        problem_has_indices(problem))
         return count;
     for (int i = 0; i < count; i++) {
         struct guise *twin = &guises[count + i];

@@ -80,6 +80,11 @@ jit_gemm_args problem_example(const struct problem *problem)
         (jit_gemm_pointers)problem->c.pointers, (jit_gemm_pointers)problem->d.pointers};
     args.device_alpha.dtype = (jit_gemm_dtype)problem->device_alpha;
     args.device_beta.dtype = (jit_gemm_dtype)problem->device_beta;
+    const jit_gemm_index index = {NULL, JIT_GEMM_I32, (int32_t)min64(problem->m, INT32_MAX)};
+    if (problem->gather)
+        args.gather = index;
+    if (problem->scatter)
+        args.scatter = index;
     args.beta = problem->c.dtype == JIT_GEMM_NONE ? 0 : 1;
     if (problem->epilogue) {
         args.epilogue = &problem_epilogue(problem)->program;

@@ -53,6 +53,8 @@ const struct problem_field problem_fields[] = {
     FIELD(c, c, pointers, pointers_names)
     FIELD(d, d, pointers, pointers_names)
     {"epilogue", AT(epilogue), NULL, 0},
+    {"gather", AT(gather), NULL, 0},
+    {"scatter", AT(scatter), NULL, 0},
     LATER_ARGUMENTS(SKIP_ROW, MATRIX_FIELDS, VECTOR_FIELDS, SCALE_FIELDS)
 };
 /* clang-format on */

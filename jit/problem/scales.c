@@ -2,6 +2,7 @@
 
 #include "jit/problem/checks.h"
 #include "jit/problem/groups.h"
+#include "jit/problem/indices.h"
 
 #include <stdio.h>
 
@@ -28,7 +29,7 @@ struct footprint scale_footprint(const struct operand_row *row, const struct cal
 {
     const struct scale_class *class = operand_class(row, &call->problem);
     const struct scales *at = operand_place(row, call);
-    const int64_t lines = row->spans & SPANS_M ? call->arguments.m : call->arguments.n;
+    const int64_t lines = row->spans & SPANS_M ? operand_row_count(row, call) : call->arguments.n;
     const struct axis {
         int64_t count, stride;
     } across = {scale_blocks(lines, class->block), at->stride},
@@ -77,7 +78,7 @@ static jit_gemm_status place_scale(const struct operand_row *row, const jit_gemm
     const jit_gemm_scale *scale = operand_given(row, g);
     struct scale_class *class = operand_class(row, &call->problem);
     struct scales *at = operand_place(row, call);
-    const int64_t lines = row->spans & SPANS_M ? g->m : g->n;
+    const int64_t lines = row->spans & SPANS_M ? operand_row_count(row, call) : g->n;
     const int64_t across = scale_blocks(lines, scale->block);
     const int64_t along = scale_blocks(g->k, scale->block_k);
     const bool packed = scale->stride == 0 && scale->k_stride == 0;

@@ -1,4 +1,4 @@
-/*     | alpha | beta | A's pointers | B's | C's | D's |
+/*     | alpha | beta | A's pointers | B's | C's | D's | gather | scatter |
  *     0       8      16                                    */
 #include "jit/tune/indirection.h"
 
@@ -7,6 +7,7 @@
 #include "jit/problem/call.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum { ALPHA_AT = 0, BETA_AT = 8, ARRAYS_AT = 16, MATRICES = OPERAND_D + 1 };
 
@@ -48,9 +49,53 @@ static int64_t array_at(const jit_gemm_args *shape, enum operand_name matrix)
     return offset;
 }
 
+static int64_t index_bytes(const jit_gemm_args *shape, const jit_gemm_index *index)
+{
+    return index->dtype ? round_up(shape->m * (int64_t)sizeof(int32_t), WIDE_BYTES) : 0;
+}
+
+static int64_t gather_at(const jit_gemm_args *shape)
+{
+    return array_at(shape, (enum operand_name)MATRICES);
+}
+
+static int64_t scatter_at(const jit_gemm_args *shape)
+{
+    return gather_at(shape) + index_bytes(shape, &shape->gather);
+}
+
+/* Each step is a prime above any M, so it visits every row. */
+int64_t indirection_row(const jit_gemm_args *shape, enum operand_name matrix, int64_t row)
+{
+    if (matrix == OPERAND_A)
+        return shape->gather.dtype ? (row * INT64_C(2654435761) + 1) % shape->m : row;
+    return shape->scatter.dtype ? (row * INT64_C(3266489917) + 2) % shape->m : row;
+}
+
+jit_gemm_status indirection_unscatter(const jit_gemm_args *shape, char *d)
+{
+    if (!shape->scatter.dtype)
+        return JIT_GEMM_OK;
+    const jit_gemm_args strided = indirection_strided(shape);
+    struct call call;
+    TRY(call_describe(&strided, &call));
+    const struct footprint f = call_footprint(&call, OPERAND_D);
+    const int64_t pitch = f.at.ld * f.element_bytes;
+    char *scattered = malloc((size_t)footprint_bytes(&f));
+    if (!scattered)
+        return FAIL_NO_MEMORY();
+    memcpy(scattered, d, (size_t)footprint_bytes(&f));
+    for (int64_t row = 0; row < f.lines; row++)
+        memcpy(d + row * pitch, scattered + indirection_row(shape, OPERAND_D, row) * pitch,
+               (size_t)(f.length * f.element_bytes));
+    free(scattered);
+    return JIT_GEMM_OK;
+}
+
 jit_gemm_args indirection_strided(const jit_gemm_args *shape)
 {
     jit_gemm_args strided = *shape;
+    strided.gather.rows = strided.scatter.rows = (int32_t)min64(shape->m, INT32_MAX);
     strided.alpha = cut_to(shape->device_alpha.dtype, shape->alpha);
     strided.beta = cut_to(shape->device_beta.dtype, shape->beta);
     strided.pointer_arrays = (jit_gemm_pointer_arrays){0};
@@ -75,7 +120,7 @@ jit_gemm_args indirection_strided(const jit_gemm_args *shape)
 
 int64_t indirection_bytes(const jit_gemm_args *shape)
 {
-    const int64_t end = array_at(shape, (enum operand_name)MATRICES);
+    const int64_t end = scatter_at(shape) + index_bytes(shape, &shape->scatter);
     return end > ARRAYS_AT || shape->device_alpha.dtype || shape->device_beta.dtype ? end : 0;
 }
 
@@ -95,6 +140,12 @@ jit_gemm_status indirection_write(const jit_gemm_args *shape, const jit_gemm_arg
         for (int64_t item = 0; pointers_of(shape, i) && item < f.batch; item++)
             array[item] = f.at.address + item * f.at.batch_stride * f.element_bytes;
     }
+    int32_t *gather = (int32_t *)(bytes + gather_at(shape));
+    int32_t *scatter = (int32_t *)(bytes + scatter_at(shape));
+    for (int64_t row = 0; shape->gather.dtype && row < shape->m; row++)
+        gather[row] = (int32_t)indirection_row(shape, OPERAND_A, row);
+    for (int64_t row = 0; shape->scatter.dtype && row < shape->m; row++)
+        scatter[row] = (int32_t)indirection_row(shape, OPERAND_D, row);
     return JIT_GEMM_OK;
 }
 
@@ -106,6 +157,10 @@ jit_gemm_args indirection_args(const jit_gemm_args *shape, const jit_gemm_args *
         args.device_alpha.data = on_device + ALPHA_AT;
     if (shape->device_beta.dtype)
         args.device_beta.data = on_device + BETA_AT;
+    if (shape->gather.dtype)
+        args.gather.data = on_device + gather_at(shape);
+    if (shape->scatter.dtype)
+        args.scatter.data = on_device + scatter_at(shape);
     for (enum operand_name i = OPERAND_A; i <= OPERAND_D; i++) {
         if (!pointers_of(shape, i))
             continue;

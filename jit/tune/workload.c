@@ -294,6 +294,8 @@ static jit_gemm_status set_up(struct compilers *compilers, struct workload *w,
     if (w->shape.epilogue)
         TRY(make_epilogue_operands(w));
     TRY(make_indirection(w, copies));
+    w->job.gather = workload_args(w, 0).gather.data;
+    w->job.scatter = workload_args(w, 0).scatter.data;
     return call.problem.ragged ? make_groups(w, &call.problem) : JIT_GEMM_OK;
 }
 
@@ -482,6 +484,7 @@ static jit_gemm_status fetch_results(struct workload *w, char *d, int32_t *offse
 {
     struct epilogue_check *check = &w->epilogue;
     TRY(transfer(w, d, w->job.views[OPERAND_D].data, w->spans[OPERAND_D]));
+    TRY(indirection_unscatter(&w->given, d));
     TRY(transfer(w, offsets, w->offsets, w->problem.batch * (int64_t)sizeof *offsets));
     return transfer(w, check->block + check->outputs_at,
                     (char *)w->epilogue_memory + check->outputs_at,

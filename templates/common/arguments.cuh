@@ -13,8 +13,8 @@
 //
 // Each product is summed in `splits` parts of `split_k`, and part s of item i goes to item
 // i * splits + s of D. `offsets` has the groups' ends, which an earlier kernel may still be
-// writing. So may it the values at `device_alpha` and `device_beta`, and a matrix's array of
-// pointers. Such a matrix has a batch stride of 0.
+// writing. So may it the values at `device_alpha` and `device_beta`, the indices `gather` and
+// `scatter`, and a matrix's array of pointers. Such a matrix has a batch stride of 0.
 
 // clang-format off
 #define DENSE_ARGUMENTS(WORD, MATRIX, VECTOR, SCALE)                            \
@@ -40,7 +40,11 @@
     WORD(offsets, int *)
 #define LATER_ARGUMENTS(WORD, MATRIX, VECTOR, SCALE) /* since release 0.1.0 */  \
     WORD(device_alpha, char *)                                                  \
-    WORD(device_beta, char *)
+    WORD(device_beta, char *)                                                   \
+    WORD(gather, int *)                                                         \
+    WORD(gather_rows, long long)                                                \
+    WORD(scatter, int *)                                                        \
+    WORD(scatter_rows, long long)
 // clang-format on
 
 #define FIRST_ARGUMENTS(...)         \

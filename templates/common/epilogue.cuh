@@ -155,12 +155,12 @@ template <scaling ACCUMULATORS = UNSCALED> struct tile_epilogue {
                                 i + at * DOWN, j + at * ACROSS);
         if constexpr (ACROSS == D_ROW_MAJOR && !D_UNALIGNED && COUNT * BYTES<D_TYPE> <= 16) {
             // An aligned D ends on a multiple of 16 bytes, so the run is all inside or all outside.
-            if (holds(row, column))
+            if (stores(row, column))
                 store_wide<D_TYPE>(in_d(row, column), values);
         } else {
 #pragma unroll
             for (int at = 0; at < COUNT; at++)
-                if (holds(row + at * DOWN, column + at * ACROSS))
+                if (stores(row + at * DOWN, column + at * ACROSS))
                     store<D_TYPE>(in_d(row + at * DOWN, column + at * ACROSS), 0, values[at]);
         }
     }
@@ -168,6 +168,11 @@ template <scaling ACCUMULATORS = UNSCALED> struct tile_epilogue {
     MEMBER bool holds(int row, int column) const
     {
         return row < rows && column < columns;
+    }
+
+    MEMBER bool stores(int row, int column) const
+    {
+        return holds(row, column) && has_target(args, SWAPPED ? left + column : top + row);
     }
 
     // A plan that sums chunks of K has a C, but a beta of 0 for the first chunk.
@@ -180,6 +185,9 @@ template <scaling ACCUMULATORS = UNSCALED> struct tile_epilogue {
 
     MEMBER char *in_d(int row, int column) const
     {
+        if constexpr (SCATTERS)
+            return SWAPPED ? address_in_d(args, item, top + row, target_row(args, left + column))
+                           : address_in_d(args, item, target_row(args, top + row), left + column);
         return d + index_of<D_ROW_MAJOR>(args.d, 0, row, column) * BYTES<D_TYPE>;
     }
 };

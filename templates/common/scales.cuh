@@ -1,6 +1,6 @@
 // The scales and zero points of a quantised product, for element k of a row of A or a column of B.
 // Where there is none, or outside the operand, a scale is 1 and a zero point 0.
-#include "templates/common/types.cuh"
+#include "templates/common/indices.cuh"
 
 template <bool OF_A, int TYPE>
 DEVICE float load_of_block(const arguments &args, const scales &from, long long item,
@@ -10,6 +10,11 @@ DEVICE float load_of_block(const arguments &args, const scales &from, long long 
     constexpr int BLOCK_K = OF_A ? SCALE_A_BLOCK_K : SCALE_B_BLOCK_K;
     if (line >= (OF_A ? args.m : args.n) || (BLOCK_K && k >= args.k))
         return otherwise;
+    if constexpr (IS_GATHERED<OF_A> && BLOCK > 0) {
+        line = source_row(args, line);
+        if (line == NO_ROW)
+            return otherwise;
+    }
     long long index = item * from.batch_stride;
     if constexpr (BLOCK > 0)
         index += (long long)((unsigned long long)line / BLOCK) * from.stride;

@@ -266,10 +266,25 @@ template <int PENDING> DEVICE void box_stores_wait()
 
 // ---- Asynchronous copies by threads ----
 
+// Arrives once all of the thread's earlier copies have landed, without waiting for them.
+DEVICE void barrier_arrive_after_copies(unsigned barrier)
+{
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 // Fills 16 bytes: the first `bytes` from global memory, and the rest with zeros.
 DEVICE void piece_copy(unsigned to, const char *from, int bytes)
 {
     asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                  "r"(bytes)
+                 : "memory");
+}
+
+// The same, for all 16 or none.
+DEVICE void whole_piece_copy(unsigned to, const char *from, bool is_inside)
+{
+    asm volatile("{ .reg .pred outside; setp.eq.u32 outside, %2, 0;\n"
+                 "cp.async.cg.shared.global.L2::256B [%0], [%1], 16, outside; }" ::"r"(to),
+                 "l"(from), "r"((unsigned)is_inside)
                  : "memory");
 }

@@ -177,7 +177,17 @@ template <int PENDING> DEVICE void box_stores_wait()
 
 // ---- Asynchronous copies by threads ----
 
+DEVICE void barrier_arrive_after_copies(unsigned barrier)
+{
+    emulate(PTX_CP_ASYNC_ARRIVE, barrier);
+}
+
 DEVICE void piece_copy(unsigned to, const char *from, int bytes)
 {
     emulate(PTX_CP_ASYNC, to, (word)from, bytes);
+}
+
+DEVICE void whole_piece_copy(unsigned to, const char *from, bool is_inside)
+{
+    piece_copy(to, from, is_inside ? 16 : 0);
 }

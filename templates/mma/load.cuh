@@ -2,6 +2,7 @@
 //
 // An aligned operand is copied asynchronously, where the target can. Otherwise the pieces wait in
 // registers while a step is multiplied.
+#include "templates/common/indices.cuh"
 #include "templates/mma/layout.cuh"
 
 // Reads only the first `bytes`.
@@ -38,6 +39,7 @@ template <bool IS_A> struct loader {
     long long ld_bytes;
     int lines, length; // that the operand has from the thread's first piece on
     words<4> held[THROUGH_REGISTERS ? COPIES : 1];
+    int gathered[IS_GATHERED<IS_A> ? COPIES : 1]; // which row each copy is of
 
     static MEMBER long long in_bytes(long long elements)
     {
@@ -60,6 +62,18 @@ template <bool IS_A> struct loader {
         ld_bytes = in_bytes(matrix.ld);
         lines = (to::K_MAJOR ? width : depth) - line;
         length = (to::K_MAJOR ? depth : width) - piece * PIECE;
+        if constexpr (IS_GATHERED<IS_A>) {
+            from = matrix.data + in_bytes(t.k_begin + piece * PIECE);
+#pragma unroll
+            for (int i = 0; i < COPIES; i++)
+                gathered[i] =
+                    i * APART < lines ? (int)source_row(args, first + line + i * APART) : NO_ROW;
+        }
+    }
+
+    MEMBER bool has_line(int i) const
+    {
+        return IS_GATHERED<IS_A> ? gathered[i] != NO_ROW : i * APART < lines;
     }
 
     MEMBER bool has_copy(int i) const
@@ -86,13 +100,14 @@ template <bool IS_A> struct loader {
         for (int i = 0; i < COPIES; i++) {
             if (slice_of(i) != slice || !has_copy(i))
                 continue;
-            const char *source = from + i * APART * ld_bytes;
-            const int bytes = i * APART < lines ? inside : 0;
+            const char *source =
+                from + (IS_GATHERED<IS_A> ? greater(gathered[i], 0) : i * APART) * ld_bytes;
+            const int bytes = has_line(i) ? inside : 0;
             if constexpr (THROUGH_REGISTERS)
                 held[i] = load_piece<TYPE, UNALIGNED>(source, bytes);
 #if HAS_ASYNC_COPY
             else if constexpr (WHOLE)
-                start_whole_copy(stage + place_of(i), source, i * APART < lines && length > 0);
+                start_whole_copy(stage + place_of(i), source, has_line(i) && length > 0);
             else
                 start_copy(stage + place_of(i), source, bytes);
 #endif

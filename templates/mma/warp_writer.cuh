@@ -96,7 +96,7 @@ struct warp_writer {
                 const words<4> line = whole_line(pairs[along / 4]);
                 const int row = 8 * (D_ROW_MAJOR ? across : along);
                 const int column = 8 * (D_ROW_MAJOR ? along : across);
-                if (along + lane() % 4 < ALONG && to.holds(row, column))
+                if (along + lane() % 4 < ALONG && to.stores(row, column))
                     *(words<4> *)to.in_d(row, column) = line;
             }
         }

@@ -51,6 +51,7 @@ enum emulated_instruction {
     PTX_TCGEN05_MMA_STORED, // as PTX_TCGEN05_MMA, with A's tensor address
     PTX_TCGEN05_ST,         // tensor address, pointer to 4 registers (the shape 16x128b, twice)
     PTX_TCGEN05_WAIT_ST,
+    PTX_CP_ASYNC_ARRIVE, // barrier, which counts the arrival among those that it was set up for
 };
 
 // A shared address is its block's rank in the cluster, over an offset. CUDA keeps the first bytes.

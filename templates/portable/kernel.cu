@@ -57,6 +57,13 @@ template <bool IS_A> struct panel {
         return value;
     }
 
+    static MEMBER unsigned gathered_bits(const arguments &args, long long line, long long k)
+    {
+        const operand &from = IS_A ? args.a : args.b;
+        const long long row = source_row(args, line);
+        return row == NO_ROW ? 0 : load_bits<TYPE>(from.data, row * from.ld + k);
+    }
+
     MEMBER void fetch(const arguments &args, const tile<long long> &t, long long k)
     {
         const operand &from = IS_A ? args.a : args.b;
@@ -74,6 +81,8 @@ template <bool IS_A> struct panel {
                 ahead[i] = inside
                                ? float_to_bits(weight(args, item, first + place_of(i), k + k_of(i)))
                                : 0;
+            else if constexpr (IS_GATHERED<IS_A>)
+                ahead[i] = inside ? gathered_bits(args, first + place_of(i), k + k_of(i)) : 0;
             else
                 ahead[i] = inside ? load_bits<TYPE>(origin, index) : 0;
         }

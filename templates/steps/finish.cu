@@ -7,6 +7,7 @@
 //
 // A thread has 2 rows by 4 columns. To fold them it lays them out in shared memory, and takes a
 // segment of 8.
+#include "templates/common/indices.cuh"
 #include "templates/steps/panel.cuh"
 
 constexpr int OWN_COLUMNS = COLUMNS / 32, OWN = ROWS * COLUMNS / THREADS;
@@ -137,10 +138,11 @@ struct tile_work {
     MEMBER void write_d(const site &at, const outcome &out, long long column) const
     {
         if constexpr (RESULT >= 0)
-            if (at.is_inside)
-                store_real<D_TYPE>(origin_of<D_POINTERS>(args.d, at.item),
-                                   index_of<D_ROW_MAJOR>(args.d, at.item, at.row, column),
-                                   out.reals[RESULT]);
+            if (at.is_inside && has_target(args, at.row))
+                store_real<D_TYPE>(
+                    origin_of<D_POINTERS>(args.d, at.item),
+                    index_of<D_ROW_MAJOR>(args.d, at.item, target_row(args, at.row), column),
+                    out.reals[RESULT]);
     }
 
     // Every input is read before any output is written, so that the loads overlap.

@@ -6,7 +6,7 @@
 //     b                    the parts: b.ld for each reduction
 //     c                    as many totals, which last from panel to panel. Its strides are the
 //                          whole product's M and batch.
-//     d, arrays            the whole product's
+//     d, arrays, scatter   the whole product's
 #include "templates/common/groups.cuh"
 #include "templates/common/reductions.cuh"
 

@@ -61,6 +61,11 @@ DEVICE float scale_of(const view &v, long long item, long long line, long long k
     return v.type == NONE ? 1 : element(v, item, line, k);
 }
 
+DEVICE long long row_through(const int *index, long long row)
+{
+    return index ? index[row] : row;
+}
+
 DEVICE double quantised_a(const job &j, long long item, long long row, long long k)
 {
     return (double)fp8_element(j.a, item, row, k) * scale_of(j.scale_a, item, row, k);
@@ -159,28 +164,29 @@ DEVICE place corner_of(const job &j, long long tile)
 // Reads a square, with neighbouring threads on neighbouring addresses.
 template <int AT_ONCE, class Value>
 DEVICE void read_square(const view &v, place corner, long long rows, long long columns,
-                        double (&square)[TILE][TILE + 1], Value value_at)
+                        const int *index, double (&square)[TILE][TILE + 1], Value value_at)
 {
 #pragma unroll AT_ONCE
     for (int i = 0; i < EACH; i++) {
         const int slow = i * (THREADS / TILE) + threadIdx.x / TILE, fast = threadIdx.x % TILE;
         const int row = v.column_stride == 1 ? slow : fast, column = slow + fast - row;
         const bool inside = corner.row + row < rows && corner.column + column < columns;
-        square[row][column] =
-            inside ? value_at(corner.item, corner.row + row, corner.column + column) : 0;
+        square[row][column] = inside ? value_at(corner.item, row_through(index, corner.row + row),
+                                                corner.column + column)
+                                     : 0;
     }
 }
 
 // Quantised values take much code, so they are read one at a time.
 template <class Value>
 DEVICE void read_factor(const view &v, place corner, long long rows, long long columns,
-                        double (&square)[TILE][TILE + 1], Value quantised)
+                        const int *index, double (&square)[TILE][TILE + 1], Value quantised)
 {
     if (!TAKES_QUANTISED || v.type == F32 || v.type == F16 || v.type == BF16 || v.type == NONE)
-        read_square<EACH>(v, corner, rows, columns, square,
+        read_square<EACH>(v, corner, rows, columns, index, square,
                           [&](auto... at) { return element(v, at...); });
     else
-        read_square<1>(v, corner, rows, columns, square, quantised);
+        read_square<1>(v, corner, rows, columns, index, square, quantised);
 }
 
 // With s the sum of the magnitudes of all terms, the value before the activation is within
@@ -224,9 +230,9 @@ DEVICE void expect(const job &j, place corner, expectation *expected)
     double sums[EACH] = {}, magnitudes[EACH] = {};
     for (long long k = depths.begin; k < depths.end; k += TILE) {
         __syncthreads();
-        read_factor(j.a, {corner.item, corner.row, k}, j.m, depths.end, a,
+        read_factor(j.a, {corner.item, corner.row, k}, j.m, depths.end, j.gather, a,
                     [&](auto... at) { return quantised_a(j, at...); });
-        read_factor(j.b, {corner.item, k, corner.column}, depths.end, j.n, b,
+        read_factor(j.b, {corner.item, k, corner.column}, depths.end, j.n, nullptr, b,
                     [&](auto... at) { return quantised_b(j, at...); });
         __syncthreads();
 #pragma unroll 4
@@ -261,7 +267,7 @@ DEVICE void judge(const job &j, place corner, long long first)
         const long long row = corner.row + i / TILE, column = corner.column + i % TILE;
         if (row >= j.m || column >= j.n)
             continue;
-        const float found = element(j.d, corner.item, row, column);
+        const float found = element(j.d, corner.item, row_through(j.scatter, row), column);
         if (j.task == TASK_COMPARE)
             j.expected[first + i].found = found;
         if (j.task == TASK_COMPARE ? !agrees(j, j.expected[first + i]) : found != found)

@@ -18,7 +18,8 @@ struct expectation {
 struct job {
     long long task;
     long long m, n, k, batch, activation, ragged;
-    const int *offsets; // in order, and the last is the whole size
+    const int *offsets;          // in order, and the last is the whole size
+    const int *gather, *scatter; // permutations, or null
     double alpha, beta, sum_error;
 #ifdef __cplusplus
     ARGUMENTS(SKIP_ROW, AS_VIEW, AS_VIEW, AS_VIEW)

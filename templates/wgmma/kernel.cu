@@ -23,7 +23,8 @@ constexpr int CONSUMER_REGISTERS = (SHARE + (SHARE - PRODUCER_REGISTERS) / CONSU
 // Four warps share this. Lanes would not: each would take its turn, behind a fence of its own.
 DEVICE void set_up_barriers(int warp)
 {
-    constexpr int FILLERS = BY_TMA + HAS_UNALIGNED * 4 + (STEP_SCALES > 0) * SCALE_WARPS;
+    constexpr int FILLERS =
+        BY_TMA + HAS_UNALIGNED * 4 + GATHER_WARPS * 32 + (STEP_SCALES > 0) * SCALE_WARPS;
     if (warp < 4 && elected()) {
 #pragma unroll
         for (unsigned first = 0; first <= STAGES; first += 4) {

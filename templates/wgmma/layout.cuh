@@ -10,7 +10,9 @@ constexpr int CLUSTER = CLUSTER_M * CLUSTER_N * CLUSTER_K;
 // Blocks that need the same B multicast it, unless they are tcgen05's PEERS, which hold half each.
 constexpr int B_SHARERS = CLUSTER_M / PEERS, B_WIDTH = TILE_N / PEERS;
 constexpr int MULTICAST = B_SHARERS * CLUSTER_N;
-constexpr bool HAS_UNALIGNED = A_UNALIGNED || B_UNALIGNED, BY_TMA = !A_UNALIGNED || !B_UNALIGNED;
+constexpr bool A_BY_TMA = !A_UNALIGNED && !IS_GATHERED<true>;
+constexpr bool B_BY_TMA = !B_UNALIGNED && !IS_GATHERED<false>;
+constexpr bool HAS_UNALIGNED = A_UNALIGNED || B_UNALIGNED, BY_TMA = A_BY_TMA || B_BY_TMA;
 
 // Consumers either share each tile's rows, or take whole tiles in turn. A consumer's rows come in
 // slabs of 64, one instruction each; each of its warps holds 16 rows of every slab. Where
@@ -85,8 +87,8 @@ constexpr int CONSUMER_BARRIER = 1, TURN_BARRIER = 4, WIPE_BARRIER = 6, HANDOVER
 // D has a map for whole strips, and one for a narrower last. The host passes only those in use.
 constexpr int WIDE_STRIP = LINE_BYTES / BYTES<D_TYPE>, NARROW_STRIP = TILE_N % WIDE_STRIP;
 constexpr bool D_BY_TMA = STRIPS_PER_WARP > 0 && !D_UNALIGNED && D_TYPE != NONE;
-constexpr int A_MAP = 0, B_MAP = !A_UNALIGNED + A_ENDS_SHORT;
-constexpr int WIDE_MAP = B_MAP + !B_UNALIGNED + B_ENDS_SHORT;
+constexpr int A_MAP = 0, B_MAP = A_BY_TMA + A_ENDS_SHORT;
+constexpr int WIDE_MAP = B_MAP + B_BY_TMA + B_ENDS_SHORT;
 constexpr int NARROW_MAP = WIDE_MAP + (D_BY_TMA && TILE_N >= WIDE_STRIP);
 constexpr int MAPS = NARROW_MAP + (D_BY_TMA && NARROW_STRIP > 0);
 

@@ -1,4 +1,5 @@
 // The producer of the wgmma and tcgen05 kernels, which fills the ring of stages.
+#include "templates/wgmma/gathered.cuh"
 #include "templates/wgmma/patience.cuh"
 #include "templates/wgmma/unaligned.cuh"
 
@@ -87,12 +88,11 @@ struct tma_loader {
     }
 };
 
-// One thread is enough, unless there are unaligned lines to load or offsets to search.
-constexpr bool LONE_PRODUCER = !HAS_UNALIGNED && !HAS_GROUPS;
+// One thread is enough, unless there are lines to copy or offsets to search.
+constexpr bool LONE_PRODUCER = !HAS_UNALIGNED && !GATHERS && !HAS_GROUPS;
 
 struct producer {
-    static constexpr bool A_EARLY = A_CONSTANT && !A_UNALIGNED,
-                          B_EARLY = B_CONSTANT && !B_UNALIGNED;
+    static constexpr bool A_EARLY = A_CONSTANT && A_BY_TMA, B_EARLY = B_CONSTANT && B_BY_TMA;
     // Unaligned, a step is finished this many after it is begun, and is whole once LAG more have
     // landed. The consumers may free a stage only once they have started on the next.
     static constexpr int LAG = (A_UNALIGNED && A_ROW_MAJOR) || (B_UNALIGNED && !B_ROW_MAJOR);
@@ -115,8 +115,8 @@ struct producer {
                     unsigned number, bool leads)
         : t(tasks[number]), leads(leads), tma_a(maps.at + A_MAP, args.a, tasks, t, t.row, t.row_end,
                                                 t.column < TILE_N * CLUSTER_N, tasks.tiles.across),
-          tma_b(maps.at + (B_UNALIGNED ? 0 : B_MAP), args.b, tasks, t, first_of_b(tasks),
-                t.column_end, t.row < TILE_M * CLUSTER_M, tasks.tiles.down),
+          tma_b(maps.at + (B_BY_TMA ? B_MAP : 0), args.b, tasks, t, first_of_b(tasks), t.column_end,
+                t.row < TILE_M * CLUSTER_M, tasks.tiles.down),
           unaligned_a(args.a, t.item, t.row, t.row_end, (int)args.k, tasks.rank),
           unaligned_b(args.b, t.item, first_of_b(tasks), t.column_end, (int)args.k, tasks.rank)
     {
@@ -134,8 +134,7 @@ struct producer {
 
     MEMBER void expect_boxes(ring at) const
     {
-        barrier_arrive_expecting(at.full(),
-                                 !A_UNALIGNED * tma_a.bytes() + !B_UNALIGNED * tma_b.bytes());
+        barrier_arrive_expecting(at.full(), A_BY_TMA * tma_a.bytes() + B_BY_TMA * tma_b.bytes());
     }
 
     // An operand that the caller has called constant need not wait for the kernel ahead.
@@ -161,9 +160,9 @@ struct producer {
         for (int step = 0; step < lesser(t.steps, STAGES); step++) {
             const int k = t.k + step * TILE_K;
             const bool has_second_phase = step + STAGES < t.steps;
-            if (A_EARLY ? has_second_phase : !A_UNALIGNED)
+            if (A_EARLY ? has_second_phase : A_BY_TMA)
                 tma_a.prefetch(k + A_EARLY * STAGES * TILE_K);
-            if (B_EARLY ? has_second_phase : !B_UNALIGNED)
+            if (B_EARLY ? has_second_phase : B_BY_TMA)
                 tma_b.prefetch(k + B_EARLY * STAGES * TILE_K);
         }
     }
@@ -172,9 +171,9 @@ struct producer {
     {
         if (!(started && (A_EARLY || B_EARLY)))
             expect_boxes(at);
-        if (!A_UNALIGNED && !(started && A_EARLY))
+        if (A_BY_TMA && !(started && A_EARLY))
             tma_a.load(at.data(), k, at.full());
-        if (!B_UNALIGNED && !(started && B_EARLY))
+        if (B_BY_TMA && !(started && B_EARLY))
             tma_b.load(at.data() + A_BYTES, k, at.full());
     }
 
@@ -205,8 +204,9 @@ struct producer {
         }
     }
 
-    MEMBER void fill(ring &at, bool had_head_start, bool is_last) const
+    MEMBER void fill(const arguments &args, ring &at, bool had_head_start, bool is_last) const
     {
+        const gathered_loader gathered(args, t);
         ring landing = at;
 #pragma unroll 1
         for (int step = 0; step < t.steps + (HAS_UNALIGNED ? UNALIGNED_AHEAD : 0); step++) {
@@ -218,6 +218,8 @@ struct producer {
                 if (step < t.steps && drives_tma() && !has_given_up())
                     load_by_tma(at, k, had_head_start && step < STAGES);
                 copy_unaligned(at, step);
+                if constexpr (GATHERS)
+                    gathered.copy(at, k);
             }
             if (step < t.steps)
                 at.advance();
@@ -245,7 +247,7 @@ DEVICE void prefetch_first_steps(const arguments &args, const tensor_maps &maps,
 // `leads` is true in the warp that drives TMA.
 DEVICE void fill_ring(const arguments &args, const tensor_maps &maps, task_list &tasks, bool leads)
 {
-    if (!HAS_UNALIGNED && !(leads && (!LONE_PRODUCER || elected())))
+    if (!HAS_UNALIGNED && !GATHERS && !(leads && (!LONE_PRODUCER || elected())))
         return;
     ring at;
     for (unsigned number = tasks.first; tasks.tiles.has(number); number += tasks.stride) {
@@ -253,11 +255,15 @@ DEVICE void fill_ring(const arguments &args, const tensor_maps &maps, task_list 
         const bool starts_early = number == tasks.first && !HAS_GROUPS;
         if (starts_early) {
             p.load_constants();
-            if (HAS_UNALIGNED)
+            if (HAS_UNALIGNED || GATHERS)
                 __syncwarp();
             wait_for_earlier_kernels();
         }
-        p.fill(at, starts_early, !tasks.tiles.has(number + tasks.stride));
+        p.fill(args, at, starts_early, !tasks.tiles.has(number + tasks.stride));
+    }
+    if constexpr (GATHERS) { // a thread's copies must not outlive it
+        commit_copies();
+        wait_for_copies<0>();
     }
     // A signal to a block that has gone is a fault, so this one stays for the last of them.
     for (int stage = 0; MULTICAST > 1 && stage < STAGES; stage++, at.advance())

@@ -71,6 +71,7 @@ DEVICE void issue_step(Tile &accumulators, factors in, ring at, bool is_first, F
     const descriptor a = in.a(at), b = in.b(at);
     barrier_wait(at.full(), at.phase);
     if constexpr (LIVE > 0) {
+        accept_gathered_lines();
         wgmma_begin();
 #pragma unroll
         for (int i = 0; i < 4; i++)
@@ -100,6 +101,7 @@ DEVICE void promote_step(Tile &accumulators, factors in, ring at, int top, bool 
     const step_scales scales(at);
     if (!is_full)
         barrier_wait(at.full(), at.phase);
+    accept_gathered_lines();
 #pragma unroll
     for (int slab = 0; slab < LIVE; slab++) {
         accumulator part[WIDTH / 2];
@@ -145,6 +147,7 @@ DEVICE void convert_step(Tile &accumulators, factors in, ring at, int top, int k
     if (SETS == 1)
         free_previous();
     barrier_wait(at.full(), at.phase);
+    accept_gathered_lines();
 #pragma unroll 1
     for (unsigned first = 0; first < BLOCKS; first += SETS) {
         const unsigned start = k_part * BLOCKS + (BLOCKS > SETS ? first : 0);

@@ -45,7 +45,8 @@ struct step_scales {
 //
 // Neighbouring lanes go along K for a SPAN of steps, as packed scales do. With a lane for each row,
 // every load would take 32 turns of the memory that feeds the tensor cores.
-template <int TYPE, int BLOCK, int BLOCK_K, int RUN, int LINES, int DEPTHS> struct fetched_scales {
+template <int TYPE, int BLOCK, int BLOCK_K, int RUN, int LINES, int DEPTHS, bool GATHERED = false>
+struct fetched_scales {
     static constexpr int EACH = DEPTHS ? DEPTHS : 1, ALONG = SPAN * EACH;
     static constexpr int ACROSS = 32 * SCALE_WARPS / ALONG;
     static constexpr int LOADS = DEPTHS ? (LINES + ACROSS - 1) / ACROSS : 0;
@@ -63,9 +64,12 @@ template <int TYPE, int BLOCK, int BLOCK_K, int RUN, int LINES, int DEPTHS> stru
 #pragma unroll
         for (int i = 0; i < LOADS; i++) {
             const unsigned entry = LINES > 1 ? line + i * ACROSS : 0;
-            const unsigned across = lesser(first + entry * RUN, end - 1) / greater(BLOCK, 1);
+            unsigned across = lesser(first + entry * RUN, end - 1) / greater(BLOCK, 1);
+            if constexpr (GATHERED)
+                across = (unsigned)source_row(args, across);
+            const bool has_line = !GATHERED || (int)across != NO_ROW;
             const char *address = start + (BLOCK ? across : 0) * (from.stride * BYTES<TYPE>);
-            bits[i] = k < (unsigned)args.k ? load_bits<TYPE>(address, 0) : 0;
+            bits[i] = has_line && k < (unsigned)args.k ? load_bits<TYPE>(address, 0) : 0;
         }
     }
 
@@ -109,12 +113,12 @@ struct scale_producer {
         constexpr int ROWS = TILE_M / A_RUN, COLUMNS = TILE_N / B_RUN;
         const unsigned own = not_hoisted(thread);
         const fetched_scales<SCALE_A_TYPE, SCALE_A_BLOCK, SCALE_A_BLOCK_K, A_RUN, ROWS,
-                             A_SCALES / ROWS>
+                             A_SCALES / ROWS, IS_GATHERED<true>>
             a(args, args.scale_a, t, t.row, t.row_end, step, own);
         const fetched_scales<ZERO_TYPE, SCALE_A_BLOCK, SCALE_A_BLOCK_K, 1, TILE_M, ZEROS / TILE_M>
             zeros(args, args.zero, t, t.row, t.row_end, step, own);
         const fetched_scales<SCALE_B_TYPE, SCALE_B_BLOCK, SCALE_B_BLOCK_K, B_RUN, COLUMNS,
-                             B_SCALES / COLUMNS>
+                             B_SCALES / COLUMNS, IS_GATHERED<false>>
             b(args, args.scale_b, t, t.column, t.column_end, step, own);
         announce_waiting();
 

@@ -151,14 +151,23 @@ struct strip_writer {
         const int lane = not_hoisted(threadIdx.x) % 32;
         const int rows = to.row_end - to.at.y, columns = to.column_end - to.at.x;
         char *address = address_in_d(args, to.at.item, to.at.y, to.at.x + lane);
+        const int targets =
+            SCATTERS && lane % 16 < rows ? (int)target_row(args, to.at.y + lane % 16) : NO_ROW;
 #pragma unroll 8
-        for (int row = 0; row < 16; row++, address += args.d.ld * BYTES<D_TYPE>)
+        for (int row = 0; row < 16; row++, address += args.d.ld * BYTES<D_TYPE>) {
+            if constexpr (SCATTERS) {
+                const int target = __shfl_sync(~0u, targets, row);
+                if (target == NO_ROW)
+                    continue;
+                address = address_in_d(args, to.at.item, target, to.at.x + lane);
+            }
 #pragma unroll
             for (int column = 0; column < COLUMNS; column += 32)
                 if (row < rows && column + lane < lesser(columns, COLUMNS))
                     store_bits<D_TYPE>(
                         address, column,
                         load_bits<D_TYPE>(strip + offset_of<COLUMNS>(row, column + lane), 0));
+        }
     }
 
     // Two lanes take each column.

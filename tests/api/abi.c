@@ -40,19 +40,21 @@ TEST(nested_structs)
     assert_layout(jit_gemm_operand, FIELD(data, 8), FIELD(dtype, 4), FIELD(form, 4),
                   FIELD(width, 8), FIELD(row_stride, 8), FIELD(column_stride, 8),
                   FIELD(batch_stride, 8), FIELD(number, 8));
+    assert_layout(jit_gemm_index, FIELD(data, 8), FIELD(dtype, 4), FIELD(rows, 4));
     assert_layout(jit_gemm_pointer_arrays, FIELD(a, 4), FIELD(b, 4), FIELD(c, 4), FIELD(d, 4));
 }
 
 TEST(structs_that_grow)
 {
-    assert_layout(
-        jit_gemm_args, FIELD(size, 8), FIELD(m, 8), FIELD(n, 8), FIELD(k, 8), FIELD(batch, 8),
-        FIELD(a, 32), FIELD(b, 32), FIELD(c, 32), FIELD(d, 32), FIELD(alpha, 4), FIELD(beta, 4),
-        FIELD(bias, 32), FIELD(activation, 4), FIELD(flags, 4), FIELD(stream, 8), FIELD(varying, 4),
-        FIELD(max_multiprocessors, 4), FIELD(workspace, 8), FIELD(workspace_size, 8),
-        FIELD(workspace_limit, 8), FIELD(scale_a, 56), FIELD(scale_b, 56), FIELD(zero_b, 56),
-        FIELD(groups, 24), FIELD(device_alpha, 16), FIELD(device_beta, 16),
-        FIELD(pointer_arrays, 16), FIELD(epilogue, 8), FIELD(operands, 8));
+    assert_layout(jit_gemm_args, FIELD(size, 8), FIELD(m, 8), FIELD(n, 8), FIELD(k, 8),
+                  FIELD(batch, 8), FIELD(a, 32), FIELD(b, 32), FIELD(c, 32), FIELD(d, 32),
+                  FIELD(alpha, 4), FIELD(beta, 4), FIELD(bias, 32), FIELD(activation, 4),
+                  FIELD(flags, 4), FIELD(stream, 8), FIELD(varying, 4),
+                  FIELD(max_multiprocessors, 4), FIELD(workspace, 8), FIELD(workspace_size, 8),
+                  FIELD(workspace_limit, 8), FIELD(scale_a, 56), FIELD(scale_b, 56),
+                  FIELD(zero_b, 56), FIELD(groups, 24), FIELD(device_alpha, 16),
+                  FIELD(device_beta, 16), FIELD(pointer_arrays, 16), FIELD(epilogue, 8),
+                  FIELD(operands, 8), FIELD(gather, 16), FIELD(scatter, 16));
     assert_layout(jit_gemm_zeros, FIELD(size, 8), FIELD(rows, 8), FIELD(n, 8), FIELD(format, 4),
                   FIELD(b_dtype, 4), FIELD(qzeros, 8), FIELD(zeros, 8), FIELD(dtype, 4),
                   FIELD(reserved, 4), FIELD(stream, 8));

@@ -132,6 +132,18 @@ const struct problem_class problem_classes[] = {
     {"grouped-n-fp8-block", BF16, GROUPS(3, N), FP8(E4M3, E4M3), IN_BLOCKS, .by_columns = OF_B},
     {"grouped-n-f32", F32, GROUPS(5, N), .by_columns = OF_B, .bias = F32,
      .bias_axis = JIT_GEMM_PER_ROW},
+
+    {"gather-nt", BF16, .gathers = true, .by_columns = OF_B, .flags = JIT_GEMM_CONSTANT_B},
+    {"gather-experts", BF16, .gathers = true, GROUPS(5, M), .by_columns = OF_B, .bias = BF16},
+    {"gather-scatter-nn", F16, .gathers = true, .scatters = true, .c_apart = true, .bias = F16,
+     .bias_axis = JIT_GEMM_PER_ROW},
+    {"gather-scatter-unaligned", F16, .gathers = true, .scatters = true, .unaligned = OF_ALL},
+    {"gather-e4m3-blocks", BF16, .gathers = true, GROUPS(3, M), FP8(E4M3, E4M3), IN_BLOCKS,
+     .by_columns = OF_B},
+    {"gather-e4m3-lines", BF16, .gathers = true, FP8(E4M3, E4M3), PER_LINE, .by_columns = OF_B},
+    {"gather-u4", BF16, .gathers = true, GROUPS(4, M), WEIGHTS(U4, BF16, 128), INTERLEAVED,
+     .zero = BF16},
+    {"scatter-experts", BF16, .scatters = true, GROUPS(4, M), .by_columns = OF_B, .in_f32 = OF_D},
 };
 const int problem_class_count = COUNT_OF(problem_classes);
 
@@ -253,11 +265,16 @@ jit_gemm_args class_shape(const struct problem_class *class, struct sizes sizes,
         shape.groups = (jit_gemm_groups){.count = class->batch, .ragged = class->ragged};
     else
         shape.batch = max64(class->batch, 1);
-    shape.a = class_matrix(class, OF_A, sizes.m, sizes.k, variant);
+    if (class->gathers)
+        shape.gather = (jit_gemm_index){NULL, JIT_GEMM_I32, (int32_t)(sizes.m / 2 + 3)};
+    if (class->scatters)
+        shape.scatter = (jit_gemm_index){NULL, JIT_GEMM_I32, (int32_t)(sizes.m + 2)};
+    const int64_t rows_of_a = class->gathers ? shape.gather.rows : sizes.m;
+    shape.a = class_matrix(class, OF_A, rows_of_a, sizes.k, variant);
     shape.b = is_integer(class->b_dtype) ? class_weights(class, sizes.k, sizes.n, variant)
                                          : class_matrix(class, OF_B, sizes.k, sizes.n, variant);
     const struct scale_form zero = {class->zero, class->scale_b.block, class->scale_b.block_k};
-    shape.scale_a = class_scale(class->scale_a, sizes.m, sizes.k, variant);
+    shape.scale_a = class_scale(class->scale_a, rows_of_a, sizes.k, variant);
     shape.scale_b = class_scale(class->scale_b, sizes.n, sizes.k, variant);
     shape.zero_b = class_scale(zero, sizes.n, sizes.k, variant / 2);
     shape.d = class_matrix(class, OF_D, sizes.m, sizes.n, variant);

@@ -73,12 +73,14 @@ static struct layout scale_layout(const jit_gemm_args *args, const jit_gemm_scal
 
 static struct layout item_layout(const jit_gemm_args *args, enum role role)
 {
+    const int64_t rows_of_a = args->gather.dtype ? args->gather.rows : args->m;
+    const int64_t rows_of_d = args->scatter.dtype ? args->scatter.rows : args->m;
     switch (role) {
-    case ROLE_A: return matrix_layout(&args->a, args->m, args->k);
+    case ROLE_A: return matrix_layout(&args->a, rows_of_a, args->k);
     case ROLE_B: return matrix_layout(&args->b, args->k, args->n);
     case ROLE_C: return matrix_layout(&args->c, args->m, args->n);
-    case ROLE_D: return matrix_layout(&args->d, args->m, args->n);
-    case ROLE_SCALE_A: return scale_layout(args, &args->scale_a, args->m);
+    case ROLE_D: return matrix_layout(&args->d, rows_of_d, args->n);
+    case ROLE_SCALE_A: return scale_layout(args, &args->scale_a, rows_of_a);
     case ROLE_SCALE_B: return scale_layout(args, &args->scale_b, args->n);
     case ROLE_ZERO: return scale_layout(args, &args->zero_b, args->n);
     default: return bias_layout(args);

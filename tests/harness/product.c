@@ -1,5 +1,7 @@
 #include "tests/harness/product.h"
 
+#include "tests/harness/indices.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -216,6 +218,19 @@ static struct image make_operand(struct product *product, enum role role, const 
     return image;
 }
 
+/* Returns the entries, which end where their allocation does. */
+static int32_t *make_index(struct product *product, jit_gemm_index *index, uint64_t seed)
+{
+    const bool is_gather = index == &product->args.gather;
+    int32_t *entries = index_entries(index, product->args.m, is_gather, seed + is_gather);
+    struct guarded *place = &product->indices[is_gather];
+    place->size = place->end = product->args.m * (int64_t)sizeof *entries;
+    if (entries)
+        upload(product, place, (const char *)entries);
+    index->data = place->memory;
+    return entries;
+}
+
 /* Returns each item's part. The offsets end where their allocation does. */
 static struct part *make_groups(struct product *product, uint64_t seed)
 {
@@ -277,6 +292,8 @@ static double scale_at(const jit_gemm_scale *scale, const struct image *image, i
 static double a_at(const jit_gemm_args *args, const struct image *images, int64_t item, int64_t row,
                    int64_t k)
 {
+    if (row < 0)
+        return 0;
     const double value = image_at(&images[ROLE_A], item, row, k);
     if (!args->scale_a.dtype)
         return value;
@@ -299,15 +316,18 @@ static double b_at(const jit_gemm_args *args, const struct image *images, int64_
 }
 
 /* One item's rows of A or columns of B, scaled, each with its part of K contiguous. */
-static float *lines_along_k(const jit_gemm_args *args, const struct image *images, int64_t item,
+static float *lines_along_k(const struct product *product, const struct image *images, int64_t item,
                             bool of_b, struct range which, struct range depths)
 {
+    const jit_gemm_args *args = &product->args;
+    const int32_t *gather = of_b ? NULL : product->gather;
     const int64_t count = which.end - which.begin, k = depths.end - depths.begin;
     float *lines = zeroed((size_t)(count * k), sizeof *lines);
     for (int64_t line = 0; line < count; line++)
         for (int64_t i = 0; i < k; i++)
-            lines[line * k + i] = (float)(of_b ? b_at : a_at)(args, images, item,
-                                                              which.begin + line, depths.begin + i);
+            lines[line * k + i] = (float)(of_b ? b_at : a_at)(
+                args, images, item, index_row(&args->gather, gather, which.begin + line),
+                depths.begin + i);
     return lines;
 }
 
@@ -334,10 +354,11 @@ static void expect_item(struct product *product, const struct image *images, int
     const int64_t k = part.depths.end - part.depths.begin;
     const int64_t output = images[ROLE_D].layout.items > 1 ? item : 0;
     const double tolerance = sum_tolerance(args, values);
-    float *rows = lines_along_k(args, images, item, false, part.rows, part.depths);
-    float *columns = lines_along_k(args, images, item, true, part.columns, part.depths);
+    float *rows = lines_along_k(product, images, item, false, part.rows, part.depths);
+    float *columns = lines_along_k(product, images, item, true, part.columns, part.depths);
     for (int64_t i = part.rows.begin; i < part.rows.end; i++) {
-        for (int64_t j = part.columns.begin; j < part.columns.end; j++) {
+        const int64_t target = index_row(&args->scatter, product->scatter, i);
+        for (int64_t j = part.columns.begin; target >= 0 && j < part.columns.end; j++) {
             double magnitude;
             double sum = args->alpha * dot(rows + (i - part.rows.begin) * k,
                                            columns + (j - part.columns.begin) * k, k, &magnitude);
@@ -345,7 +366,7 @@ static void expect_item(struct product *product, const struct image *images, int
             double bias = args->bias.dtype ? image_at(&images[ROLE_BIAS], item, i, j) : 0;
             double error =
                 tolerance * fabsf(args->alpha) * magnitude + 0x1p-22 * (fabs(addend) + fabs(bias));
-            allow(product, (output * args->m + i) * args->n + j, sum + addend + bias,
+            allow(product, (output * args->m + target) * args->n + j, sum + addend + bias,
                   values->exact ? 0 : error);
         }
     }
@@ -360,18 +381,22 @@ struct product *product_create_in(jit_gemm_context *context, const jit_gemm_args
     product->args = *shape;
     product->context = context;
     struct part *parts = make_groups(product, seed);
-    const struct part *last = &parts[max64(item_count(shape) - 1, 0)];
+    struct part last = parts[max64(item_count(shape) - 1, 0)];
+    product->gather = make_index(product, &product->args.gather, seed);
+    product->scatter = make_index(product, &product->args.scatter, seed);
+    if (product->gather)
+        last.rows.end = shape->gather.rows;
     struct image images[ROLE_COUNT] = {0};
     for (enum role role = 0; role < ROLE_COUNT; role++)
         if (role != ROLE_OFFSETS)
-            images[role] = make_operand(product, role, last, values, random_next(&seed));
+            images[role] = make_operand(product, role, &last, values, random_next(&seed));
     make_scalar(product, &product->args.device_alpha, shape->alpha, &product->alpha);
     make_scalar(product, &product->args.device_beta, shape->beta, &product->beta);
 
-    size_t elements = (size_t)(images[ROLE_D].layout.items * shape->m * shape->n);
+    size_t elements = (size_t)(images[ROLE_D].layout.items * images[ROLE_D].layout.rows * shape->n);
     product->low = zeroed(elements, sizeof *product->low);
     product->high = zeroed(elements, sizeof *product->high);
-    for (size_t i = 0; shape->groups.ragged && i < elements; i++)
+    for (size_t i = 0; (shape->groups.ragged || product->scatter) && i < elements; i++)
         product->low[i] = INFINITY;
     for (int64_t item = 0; item < item_count(shape); item++)
         expect_item(product, images, item, parts[item], values);
@@ -399,6 +424,10 @@ void product_destroy(struct product *product)
     }
     assert_ok(jit_gemm_free(product->context, product->alpha.memory));
     assert_ok(jit_gemm_free(product->context, product->beta.memory));
+    for (int i = 0; i < COUNT_OF(product->indices); i++)
+        assert_ok(jit_gemm_free(product->context, product->indices[i].memory));
+    free(product->gather);
+    free(product->scatter);
     free(product->before);
     free(product->after);
     free(product->low);
@@ -488,7 +517,7 @@ static bool elements_are_right(struct product *product, char *elements)
                 if (!in_a_group &&
                     memcmp(elements + index * size, before + index * size, (size_t)size) != 0)
                     return COMPLAIN(product,
-                                    "D[%" PRId64 "][%" PRId64 "] is in no group, but was written",
+                                    "D[%" PRId64 "][%" PRId64 "] is no result, but was written",
                                     row, column);
                 if (in_a_group &&
                     (isnan(*low) ? !isnan(value) : !(value >= *low && value <= *high)))

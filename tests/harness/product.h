@@ -39,8 +39,10 @@ struct product {
     jit_gemm_args args; /* ready to call */
     jit_gemm_context *context;
     struct guarded operands[ROLE_COUNT], pointer_arrays[ROLE_COUNT], alpha, beta, workspace;
-    char *before, *after; /* all of D's allocation: as it starts, and as last fetched */
-    float *low, *high;    /* what each element of D may be; nothing, if it is in no group */
+    struct guarded indices[2];
+    int32_t *gather, *scatter; /* on the host */
+    char *before, *after;      /* all of D's allocation: as it starts, and as last fetched */
+    float *low, *high;         /* what each element of D may be; nothing, if it is in no group */
     char complaint[256];
 };
 
@@ -49,7 +51,7 @@ struct product {
  * declared C is all NaN, as are A and B with alpha 0, or past the last group. The shape's offsets
  * are on the host; if they are NULL, the groups are random, and may be empty or stop short.
  * Pointers lead to items that are batch_stride apart, and no better aligned than promised. An alpha
- * or beta on the device gets the host's value. */
+ * or beta on the device gets the host's value. Indices are random. */
 struct product *product_create(const jit_gemm_args *shape, const struct values *values);
 struct product *product_create_in(jit_gemm_context *context, const jit_gemm_args *shape,
                                   const struct values *values, uint64_t seed);

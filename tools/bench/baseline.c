@@ -120,6 +120,8 @@ static const char *obstacle(const struct vendor *vendor, const struct call *call
     const struct problem *p = &call->problem;
     if (p->k == 0)
         return "an empty sum";
+    if (p->gather || p->scatter)
+        return "gathered or scattered rows";
     if (p->activation && p->activation != JIT_GEMM_RELU && p->activation != JIT_GEMM_GELU_TANH)
         return "this activation";
     if (p->c.dtype != JIT_GEMM_NONE && (p->c.dtype != p->d.dtype || p->c.layout != p->d.layout))

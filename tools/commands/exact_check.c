@@ -349,7 +349,8 @@ static jit_gemm_status multiply(struct check *check)
     TRY(jit_gemm_copy(check->context, check->epilogue.block, check->epilogue_memory,
                       (size_t)check->epilogue.bytes, args->stream));
     const struct buffer *d = &check->buffers[OPERAND_D];
-    return jit_gemm_copy(check->context, d->host, d->device, d->bytes, args->stream);
+    TRY(jit_gemm_copy(check->context, d->host, d->device, d->bytes, args->stream));
+    return indirection_unscatter(check->shape, (char *)d->host);
 }
 
 /* ---- Checking ---- */
@@ -389,6 +390,7 @@ static void add_up(struct check *check, struct range depths)
 
 static int64_t sum_at(const struct check *check, int64_t item, int64_t row, int64_t column)
 {
+    row = indirection_row(check->shape, OPERAND_A, row);
     const int i = pick(check, OPERAND_A, item, row), j = pick(check, OPERAND_B, item, column);
     const int zero = part_for_line(check, OPERAND_ZERO, item, column);
     return (check->sums[i][j] - zero * check->sums_with_ones[i]) *

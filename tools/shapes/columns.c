@@ -142,7 +142,8 @@ static jit_gemm_status read_field(struct cell cell, const struct problem_field *
         return cell_word(cell, field->words, value);
     if (ends_with(field->name, "_unaligned") || ends_with(field->name, "_constant") ||
         at == offsetof(struct problem, tf32) || at == offsetof(struct problem, batch_invariant) ||
-        at == offsetof(struct problem, fast_accumulation))
+        at == offsetof(struct problem, fast_accumulation) ||
+        at == offsetof(struct problem, gather) || at == offsetof(struct problem, scatter))
         return cell_flag(cell, value);
     if (at == offsetof(struct problem, workspace_limit))
         return cell_integer(cell, JIT_GEMM_NO_WORKSPACE, INT64_MAX, value);
@@ -322,7 +323,7 @@ static jit_gemm_status read_layout(struct row *row)
 static bool c_follows_d(const struct row *row)
 {
     const struct problem *p = &row->problem;
-    return problem_d_columns(p, p->n) == p->n && p->c.layout == p->d.layout &&
+    return !p->scatter && problem_d_columns(p, p->n) == p->n && p->c.layout == p->d.layout &&
            p->c.dtype == p->d.dtype && p->c.pointers == p->d.pointers && !row->given.c.unaligned &&
            !row->cells[COLUMN_LD + OPERAND_C] && !row->cells[COLUMN_BATCH_STRIDE + OPERAND_C] &&
            !row->cells[COLUMN_OFFSET + OPERAND_C];

@@ -14,9 +14,9 @@ struct factor factor_of(const struct problem *p, const struct tiling *t, bool is
 {
     if (is_a)
         return (struct factor){&p->a,     &p->scale_a, problem_a_is_k_major(p), SIZE_M, p->m,
-                               t->tile_m, t->warps_m};
-    return (struct factor){&p->b,     &p->scale_b, problem_b_is_k_major(p), SIZE_N, p->n,
-                           t->tile_n, t->warps_n};
+                               t->tile_m, t->warps_m,  problem_gathers(p, true)};
+    return (struct factor){&p->b,     &p->scale_b, problem_b_is_k_major(p),  SIZE_N, p->n,
+                           t->tile_n, t->warps_n,  problem_gathers(p, false)};
 }
 
 static double bytes_of(const struct matrix_class *matrix, int64_t rows, int64_t columns)

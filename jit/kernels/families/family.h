@@ -5,6 +5,7 @@
 
 #include "jit/kernels/source.h"
 #include "jit/plan/builder.h"
+#include "jit/problem/indices.h"
 
 /* One configuration of a kernel. Each family uses the members that it has a meaning for. */
 struct tiling {
@@ -51,10 +52,12 @@ struct family {
     bool batch_invariant;
     /* Does its kernel follow common/groups.cuh? If not, `serves` never sees a grouped problem. */
     bool takes_groups;
+    /* Can it gather and scatter rows, as in common/indices.cuh? Likewise. */
+    bool takes_indices;
     /* Does it know FP8's fnuz kinds from the others? If not, `serves` never sees them. */
     bool takes_fnuz;
     /* A map cannot follow an array of pointers. So such an A or B is copied first, and `serves`
-     * sees such a D as unaligned. */
+     * sees such a D, and a scattered one, as unaligned. */
     bool uses_tensor_maps;
     /* If so, `serves` may see a problem that problem_runs_in_strips. */
     bool runs_epilogues_in_strips;
@@ -115,6 +118,7 @@ struct factor {
     enum size across;
     int64_t width;
     int tile, warps; /* that divide the width, and then the tile */
+    bool is_gathered;
 };
 
 struct factor factor_of(const struct problem *problem, const struct tiling *tiling, bool is_a);

@@ -27,7 +27,7 @@ struct map_binding map_of(struct plan_builder *b, int bits, struct operand_bindi
 bool may_end_short(const struct problem *p, struct factor f)
 {
     const unsigned spans = f.across == SIZE_M ? SPANS_M : SPANS_N;
-    return f.k_major && !f.matrix->unaligned && !spans_ragged(spans, p) &&
+    return f.k_major && !f.matrix->unaligned && !f.is_gathered && !spans_ragged(spans, p) &&
            (problem_varies(p, f.across) || f.width % f.tile != 0);
 }
 

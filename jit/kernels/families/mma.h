@@ -58,8 +58,8 @@ bool mma_can_take(const struct problem *problem);
 bool mma_takes_halves(const struct problem *problem);
 
 /* A struct family's members, for any of them. */
-#define MMA_PIPELINE                                                       \
-    .batch_invariant = true, .takes_groups = true, .propose = mma_propose, \
+#define MMA_PIPELINE                                                                              \
+    .batch_invariant = true, .takes_groups = true, .takes_indices = true, .propose = mma_propose, \
     .describe = mma_describe, .instantiate = mma_instantiate
 
 /* About how many a thread needs. The tuner rejects a kernel that spills all the same. */

@@ -19,10 +19,12 @@ enum {
 bool mma_tma_serves(const struct multiply *multiply)
 {
     const struct problem *p = &multiply->problem;
-    /* A map cannot follow an array of pointers, nor stop where a group's part of K does. */
+    /* A map cannot follow an array of pointers or an index, nor stop where a group's part of K
+     * does. */
     return multiply->family == &mma_family &&
            target_runs(&multiply->device->target, FEATURE_MMA_TMA) && p->k > 0 && !p->a.unaligned &&
-           !p->b.unaligned && !p->a.pointers && !p->b.pointers && p->ragged != JIT_GEMM_RAGGED_K;
+           !p->b.unaligned && !p->a.pointers && !p->b.pointers && !problem_has_indices(p) &&
+           p->ragged != JIT_GEMM_RAGGED_K;
 }
 
 static int inbox_bytes(const struct tiling *t)

@@ -22,11 +22,13 @@ static bool serves(const struct problem *problem, const struct target *target)
     return true;
 }
 
-/* Scales, and a second set of accumulators, leave none for the large tiles. Groups leave few. */
+/* Scales, and a second set of accumulators, leave none for the large tiles. Groups and indices
+ * leave few. */
 static bool fits_registers(const struct problem *problem, const struct tiling *t)
 {
     return t->tile_m <= 64 ||
-           (!problem_is_quantised(problem) && (!problem->ragged || t->residents == 1));
+           (!problem_is_quantised(problem) &&
+            ((!problem->ragged && !problem_has_indices(problem)) || t->residents == 1));
 }
 
 static void propose(const struct multiply *multiply, tiling_visitor offer, void *user)
@@ -86,6 +88,7 @@ const struct family portable_family = {
     .serves = serves,
     .batch_invariant = true,
     .takes_groups = true,
+    .takes_indices = true,
     .takes_fnuz = true,
     .propose = propose,
     .estimate_us = estimate_us,

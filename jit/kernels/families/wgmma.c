@@ -63,6 +63,8 @@ static int producer_registers(const struct problem *p, const struct tiling *t)
         return 136;
     if (wgmma_converts(p))
         return 64;
+    if (p->gather && t->tile_m * t->tile_n / (32 * t->warps_m) <= 128 && wgmma_consumers(t) == 2)
+        return 56;
     /* Scales want more, but the widest tiles have none to spare. */
     return wgmma_step_scales(p, t).count && t->tile_n < 192 ? 56 : 40;
 }
@@ -70,8 +72,8 @@ static int producer_registers(const struct problem *p, const struct tiling *t)
 /* A whole warpgroup produces where it has lines or scales to load, or registers to give away. */
 static int threads_of(const struct problem *p, const struct tiling *t)
 {
-    const bool whole_warpgroup =
-        wgmma_unaligned_lines(p, t) || wgmma_step_scales(p, t).count || producer_registers(p, t);
+    const bool whole_warpgroup = wgmma_unaligned_lines(p, t) || wgmma_gather_warps(p, t) > 1 ||
+                                 wgmma_step_scales(p, t).count || producer_registers(p, t);
     return wgmma_consumers(t) * WARPGROUP + (whole_warpgroup ? WARPGROUP : 32);
 }
 
@@ -91,6 +93,7 @@ const struct family wgmma_family = {
     .serves = serves,
     .batch_invariant = true,
     .takes_groups = true,
+    .takes_indices = true,
     .uses_tensor_maps = true,
     .runs_epilogues_in_strips = true,
     .propose = wgmma_propose,

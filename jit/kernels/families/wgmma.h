@@ -42,6 +42,9 @@ int wgmma_b_box_lines(const struct problem *problem, const struct tiling *tiling
 /* How many lines of a step one block's unaligned loader fetches. */
 int wgmma_unaligned_lines(const struct problem *problem, const struct tiling *tiling);
 
+/* How many of the producer's warps copy gathered lines. */
+int wgmma_gather_warps(const struct problem *problem, const struct tiling *tiling);
+
 /* A step's `count` scales: one for each `group_k` of K, and `a_run` rows or `b_run` columns. They
  * are fetched for `span` steps at once. */
 struct step_scales {

@@ -137,6 +137,21 @@ static double l2_lines(const struct multiply *multiply, const struct tiling *t, 
     return active * (a.cycles / t->cluster_n + b.cycles / t->cluster_m) / fit_line;
 }
 
+/* For a warp to copy four gathered lines. It is a guess, which has not been fitted to a card. */
+static const double GATHER_CYCLES = 16;
+
+static double gather_cycles(const struct multiply *multiply, const struct tiling *t)
+{
+    const struct problem *p = &multiply->problem;
+    if (!p->gather)
+        return 0;
+    const struct problem even = problem_evened(p);
+    const double rows =
+        p->swapped ? wgmma_likely_width(multiply, t) : fmin(t->tile_m, (double)even.m);
+    const double lines = rows * t->tile_k * dtype_bytes(p->b.dtype) / WGMMA_LINE_BYTES;
+    return ceil(lines / 4 / wgmma_gather_warps(p, t)) * GATHER_CYCLES;
+}
+
 /* A step, on a multiprocessor that runs `together` blocks while `active` multiprocessors load. */
 static double step_cycles(const struct multiply *multiply, const struct tiling *t, double together,
                           double active)
@@ -151,6 +166,7 @@ static double step_cycles(const struct multiply *multiply, const struct tiling *
         arithmetic.shared + wgmma_step_scales(p, t).count * fit_scale,
         arithmetic.serial / together,
         a.cycles + b.cycles,
+        gather_cycles(multiply, t) / together,
         from_l2 * fit_l2_line,
         active * (a.empty_lines / t->cluster_n + b.empty_lines / t->cluster_m) * fit_empty_line,
 

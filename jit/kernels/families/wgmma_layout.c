@@ -59,6 +59,13 @@ int wgmma_unaligned_lines(const struct problem *p, const struct tiling *t)
            (p->b.unaligned ? wgmma_b_lines(p, t) * wgmma_peers(t) / t->cluster_m : 0);
 }
 
+/* Scales take the other three, and blocks that share a multiprocessor have no registers for them.
+ */
+int wgmma_gather_warps(const struct problem *p, const struct tiling *t)
+{
+    return !p->gather ? 0 : t->residents > 1 || wgmma_step_scales(p, t).count ? 1 : 4;
+}
+
 /* Blocks of lines are powers of two. Tiles start at multiples of their size, unless groups do not.
  */
 static int run_of(const struct scale_class *scale, int tile, bool is_ragged)

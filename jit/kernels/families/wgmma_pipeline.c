@@ -17,6 +17,9 @@ bool wgmma_pipeline_serves(const struct problem *p)
     /* A step of the unaligned loader must start at a multiple of 64. */
     if (p->ragged == JIT_GEMM_RAGGED_K && (p->a.unaligned || p->b.unaligned))
         return false;
+    /* Gathered lines are copied in whole pieces, and nothing rounds them to tf32. */
+    if (p->gather && (p->a.unaligned || p->b.unaligned || p->tf32))
+        return false;
     if (problem_runs_in_strips(p) && !wgmma_serves_program(p))
         return false;
     return problem_fits_32_bits(p) &&
@@ -97,6 +100,7 @@ static void write_constants(const struct multiply *multiply, const struct tiling
     source_append(source, "#define GIVES_UP %d\n", t->gives_up);
     source_constant(source, "GRAIN", wgmma_grain(p, t));
     source_constant(source, "B_BOX_LINES", wgmma_b_box_lines(p, t));
+    source_constant(source, "GATHER_WARPS", wgmma_gather_warps(p, t));
     source_constant(source, "GROUP_K", scales.group_k);
     source_constant(source, "A_RUN", scales.a_run);
     source_constant(source, "B_RUN", scales.b_run);
@@ -138,9 +142,9 @@ void wgmma_instantiate_pipeline(const struct multiply *multiply, const struct ti
         term_with(b, OP_MAX, term_with(b, OP_DIVIDE, blocks, step->cluster), 1);
     step->blocks = term_with(b, OP_MULTIPLY, clusters, step->cluster);
 
-    if (!p->a.unaligned)
+    if (!p->a.unaligned && !problem_gathers(p, true))
         map_factor(b, multiply, t, step, true);
-    if (!p->b.unaligned)
+    if (!p->b.unaligned && !problem_gathers(p, false))
         map_factor(b, multiply, t, step, false);
     if (strips == 0 || p->d.unaligned || problem_runs_in_strips(p))
         return;

@@ -77,10 +77,12 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
             break;
         struct tiling down = t, across = t;
         down.cluster_m = across.cluster_n = sharers;
-        if (p->m > (sharers - 1LL) * t.tile_m && t.tile_n % 16 == 0 && t.tile_n >= 64)
+        /* Only TMA can multicast, so gathered lines are not shared. */
+        if (!problem_gathers(p, false) && p->m > (sharers - 1LL) * t.tile_m && t.tile_n % 16 == 0 &&
+            t.tile_n >= 64)
             offer_stages(proposal, down);
         /* Four across hardly ever beat four down. Weights' lines may be too short to part. */
-        if (sharers == 2 && p->n > t.tile_n && !wgmma_converts(p))
+        if (sharers == 2 && p->n > t.tile_n && !wgmma_converts(p) && !problem_gathers(p, true))
             offer_stages(proposal, across);
     }
     for (int i = 0; can_slice && !p->batch_invariant && i < COUNT_OF(slice_counts); i++) {
@@ -129,12 +131,12 @@ static bool accumulators_fit(const struct problem *p, const struct tiling *t)
            !has_unaligned;
 }
 
-/* Would swapping the other way give the same tile, with no need to transpose it? Groups, scales and
- * weights are not the same both ways. */
+/* Would swapping the other way give the same tile, with no need to transpose it? Groups, scales,
+ * indices and weights are not the same both ways. */
 static bool is_mirror_image(const struct problem *p, const struct tiling *t)
 {
     return p->d.layout == JIT_GEMM_COL_MAJOR && needs_strips(p, t) && t->tile_n % 128 == 0 &&
-           !p->ragged && !problem_promotes(p) && !wgmma_converts(p);
+           !p->ragged && !problem_has_indices(p) && !problem_promotes(p) && !wgmma_converts(p);
 }
 
 static void offer_widths(const struct proposal *proposal, struct tiling t)

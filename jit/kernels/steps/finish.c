@@ -25,7 +25,7 @@ struct problem candidate_product(const struct candidate *candidate, const struct
     if (candidate->finishing == IN_STRIPS)
         product.d = (struct matrix_class){0};
     if (candidate->finishing == APART) {
-        product.epilogue = 0;
+        product.epilogue = product.scatter = 0;
         product.d = (struct matrix_class){.dtype = JIT_GEMM_F32,
                                           .unaligned = problem->ragged == JIT_GEMM_RAGGED_N};
     }
@@ -124,6 +124,8 @@ static struct bindings bind(struct composer *c, const struct bindings *whole,
         .a = panel->acc,
         .d = whole->d,
         .offsets = b->call.offsets,
+        .scatter = whole->scatter,
+        .scatter_rows = whole->scatter_rows,
     };
     memcpy(arguments.arrays, whole->arrays, sizeof arguments.arrays);
     if (!program->reductions)
@@ -146,14 +148,17 @@ static struct bindings bind(struct composer *c, const struct bindings *whole,
 /* All that the two kernels know of the problem. Groups along K are a batch to them. */
 static struct problem problem_to_finish(const struct problem *p)
 {
-    return (struct problem){
-        .d = p->d, .ragged = spans_ragged(SPANS_MN, p) ? p->ragged : 0, .epilogue = p->epilogue};
+    return (struct problem){.d = p->d,
+                            .ragged = spans_ragged(SPANS_MN, p) ? p->ragged : 0,
+                            .epilogue = p->epilogue,
+                            .scatter = p->scatter};
 }
 
 static void gather_add(struct composer *c, const struct bindings *arguments, struct part_tile tile)
 {
     struct plan_builder *b = &c->builder;
-    const struct problem own = problem_to_finish(c->problem);
+    struct problem own = problem_to_finish(c->problem);
+    own.scatter = 0;
     struct source *source;
     struct step *step = add_step(c, arguments, "gather", &source);
     const term_id lines =

@@ -58,7 +58,7 @@ struct multiply candidate_multiply(const struct candidate *candidate, const stru
         p.d.dtype = dtypes[p.a.dtype].accumulator;
         p.d.pointers = JIT_GEMM_POINTERS_NONE;
         p.activation = JIT_GEMM_IDENTITY;
-        p.epilogue = 0;
+        p.epilogue = p.scatter = 0;
         p.device_alpha = p.device_beta = JIT_GEMM_NONE;
         FOR_EACH_OPERAND (row)
             if (!(row->spans & SPANS_K) && row != &operand_rows[OPERAND_D])
@@ -66,7 +66,7 @@ struct multiply candidate_multiply(const struct candidate *candidate, const stru
         if (candidate->chunk_k > 0)
             p.c = p.d;
     }
-    if (p.d.pointers && candidate->family && candidate->family->uses_tensor_maps)
+    if ((p.d.pointers || p.scatter) && candidate->family && candidate->family->uses_tensor_maps)
         matrix_make_unaligned(&p.d); /* which it stores without a map */
     const int64_t cap = problem->max_multiprocessors;
     return (struct multiply){

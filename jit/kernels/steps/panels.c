@@ -69,7 +69,7 @@ static void skip_to_panel(struct plan_builder *b, const struct problem *p,
     }
     term_id elements =
         p->ragged ? 0 : term_of(b, OP_MULTIPLY, panel->first_item, words[row->words - 1]);
-    if (operand_spans(row, p) & SPANS_M) {
+    if (operand_spans(row, p) & SPANS_M && !operand_is_gathered(row, p)) {
         const term_id lines =
             term_with(b, OP_DIVIDE, panel->first_row, row->form == FORM_SCALE ? scale->block : 1);
         const bool is_by_columns = row->form == FORM_MATRIX && matrix->layout == JIT_GEMM_COL_MAJOR;
@@ -139,6 +139,9 @@ struct panel panels_begin(struct composer *c)
     FOR_EACH_OPERAND (row)
         if (operand_dtype(row, p) && row->role != ROLE_RESULT)
             skip_to_panel(b, p, row, &panel);
+    if (p->gather)
+        b->call.gather =
+            term_of(b, OP_ADD, b->call.gather, term_bytes(b, panel.first_row, JIT_GEMM_I32));
     if (p->ragged == JIT_GEMM_RAGGED_M)
         shift_offsets(c, &panel);
     b->call.m = panel.rows;

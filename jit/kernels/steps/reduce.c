@@ -73,6 +73,7 @@ void reduce_add(struct composer *c, const struct multiply *multiply)
     FOR_EACH_OPERAND (row)
         if (row->spans & SPANS_K)
             operand_drop(row, &p);
+    p.gather = 0;
     struct bindings arguments = by_rows ? b->call : bindings_swapped(b->call);
     arguments.a = c->product.d;
     arguments.k = arguments.split_k = 0; /* unused, and K need not fit in 32 bits */

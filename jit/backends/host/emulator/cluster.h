@@ -242,7 +242,7 @@ void barriers_notice_exit(struct block *block);
 
 /* ---- In copies.c ---- */
 
-instruction_function st_async, cp_async, cp_async_commit, cp_async_wait, bulk_copy,
+instruction_function st_async, cp_async, cp_async_commit, cp_async_wait, cp_async_arrive, bulk_copy,
     bulk_tensor_load, bulk_tensor_store, bulk_commit, bulk_wait_read;
 
 /* Why the driver would not encode the map, or NULL. */

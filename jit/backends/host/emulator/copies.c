@@ -39,6 +39,22 @@ void cp_async_wait(struct thread *thread)
     queue_wait(&thread->copies, operand(thread, 0));
 }
 
+static void land_arrival(const struct work *work)
+{
+    struct queue *copies = &work->issuer->copies;
+    queue_wait(copies, copies->groups - work->bytes);
+    mbarrier_complete(work, 1, 0);
+}
+
+/* It ends a group to mark the copies that it follows, and keeps that group's number as `bytes`. */
+void cp_async_arrive(struct thread *thread)
+{
+    struct work work = work_for(thread, land_arrival);
+    work.barrier = (unsigned)operand(thread, 0);
+    work.bytes = ++thread->copies.groups;
+    queue_add(&thread->block->cluster->loose, work);
+}
+
 /* ---- To another block ---- */
 
 static struct work work_with_barrier(struct thread *thread, void (*land)(const struct work *work),

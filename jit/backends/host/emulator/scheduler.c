@@ -61,6 +61,7 @@ static const struct instruction {
     [PTX_CP_ASYNC] = {"cp.async", cp_async, THREAD, 0},
     [PTX_CP_ASYNC_COMMIT] = {"cp.async.commit_group", cp_async_commit, THREAD, 0},
     [PTX_CP_ASYNC_WAIT] = {"cp.async.wait_group", cp_async_wait, THREAD, 0},
+    [PTX_CP_ASYNC_ARRIVE] = {"cp.async.mbarrier.arrive", cp_async_arrive, THREAD, 0},
     [PTX_BULK_COPY] = {"cp.async.bulk", bulk_copy, THREAD, 0},
     [PTX_BULK_TENSOR_LOAD] = {"cp.async.bulk.tensor", bulk_tensor_load, THREAD, 0},
     [PTX_BULK_TENSOR_STORE] = {"cp.async.bulk.tensor", bulk_tensor_store, THREAD, 0},

@@ -1,0 +1,89 @@
+// Loads the lines of a gathered operand, which TMA cannot.
+//
+// GATHER_WARPS share out the lines, four at a time, and eight lanes copy each. The copies announce
+// their own landing, so the producer waits only for empty stages. A warp has about 60 cycles for
+// each copy, so they come in batches with no branch, and take one multiply each.
+#include "templates/wgmma/layout.cuh"
+
+struct gathered_loader {
+    static constexpr int LINES = SWAPPED ? B_LINES : A_LINES, BLOCKS = SWAPPED ? B_BLOCKS : 1;
+    static constexpr int OFFSET = SWAPPED ? A_BYTES : 0, SIZE = BYTES<(SWAPPED ? B_TYPE : A_TYPE)>;
+    static constexpr int APART = 4 * (GATHERS ? GATHER_WARPS : 1); // a lane's lines
+    static constexpr int COPIES = (LINES + APART - 1) / APART, BATCH = COPIES < 8 ? COPIES : 8;
+    // With several batches, each of a line's eight lanes keeps one row of each, and lends it out.
+    static constexpr bool LENDS = COPIES > BATCH;
+    static constexpr int KEPT = LENDS ? (COPIES + 7) / 8 : COPIES;
+
+    const arguments &args;
+    const int piece = threadIdx.x % 8, warp_line = threadIdx.x / 32 * 4 % APART;
+    const int line = warp_line + threadIdx.x % 32 / 8;
+    int width, kept[KEPT];
+
+    MEMBER gathered_loader(const arguments &args, const task &t) : args(args)
+    {
+        const int first = SWAPPED ? t.column : t.row;
+        width = lesser((SWAPPED ? t.column_end : t.row_end) - first, LINES);
+#pragma unroll
+        for (int i = 0; GATHERS && i < KEPT; i++) {
+            const int own = line + (LENDS ? 8 * i + piece : i) * APART;
+            kept[i] = own < width ? (int)source_row(args, first + own) : NO_ROW;
+        }
+    }
+
+    // `left` is the bytes that a line has from the lane's piece on. If WHOLE, it ends with a piece.
+    template <bool WHOLE>
+    MEMBER void copy_batch(ring at, int first, const char *start, int left) const
+    {
+        // A longer stride counts as unaligned.
+        const int pitch = (int)(SWAPPED ? args.b : args.a).ld * SIZE;
+        int rows[BATCH];
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+            if constexpr (LENDS)
+                rows[i] = __shfl_sync(~0u, kept[first / 8], threadIdx.x % 32 / 8 * 8 + i);
+            else
+                rows[i] = kept[i];
+#pragma unroll
+        for (int each = 0; each < BATCH * BLOCKS; each++) {
+            const int i = each / BLOCKS, block = each % BLOCKS, own = line + (first + i) * APART;
+            if ((first + i + 1) * APART > LINES && own >= LINES)
+                continue;
+            const unsigned to = at.data() + OFFSET + block * B_BLOCK_BYTES + own * LINE_BYTES +
+                                ((piece ^ own) & 7) * 16;
+            const char *from = start + (long long)rows[i] * pitch + block * LINE_BYTES;
+            const bool is_inside = rows[i] != NO_ROW && left > block * LINE_BYTES;
+            if constexpr (WHOLE)
+                whole_piece_copy(to, from, is_inside);
+            else
+                piece_copy(to, from, is_inside ? lesser(left - block * LINE_BYTES, 16) : 0);
+        }
+    }
+
+    template <bool WHOLE> MEMBER void copy_lines(ring at, int k, int bytes) const
+    {
+        const char *start = (SWAPPED ? args.b : args.a).data + (long long)k * SIZE + piece * 16;
+#pragma unroll
+        for (int first = 0; first < COPIES; first += BATCH)
+            if (first == 0 || warp_line + first * APART < width)
+                copy_batch<WHOLE>(at, first, start, bytes - piece * 16);
+    }
+
+    // Past K there are zeros. Lines past the operand's width may be left as they are, as with TMA.
+    MEMBER void copy(ring at, int k) const
+    {
+        const int bytes = lesser((int)args.k - k, TILE_K) * SIZE;
+        if (bytes % 16 == 0)
+            copy_lines<true>(at, k, bytes);
+        else
+            copy_lines<false>(at, k, bytes);
+        barrier_arrive_after_copies(at.full());
+    }
+};
+
+// For a consumer that has found a stage full. Threads wrote those lines, and tensor cores read
+// them.
+DEVICE void accept_gathered_lines()
+{
+    if constexpr (GATHERS)
+        fence_for_async_units();
+}
