@@ -99,7 +99,14 @@ typedef enum jit_gemm_dtype {
     JIT_GEMM_U32 = 15,
     JIT_GEMM_I64 = 16,
     JIT_GEMM_U64 = 17,
-    JIT_GEMM_F64 = 18
+    JIT_GEMM_F64 = 18,
+    /* More weights, which lie as JIT_GEMM_U4 does, and count as integers wherever this header
+     * speaks of layouts or packing. Each code stands for one of 16 values. */
+    JIT_GEMM_F4_E2M1 =
+        19,            /* of MXFP4 and NVFP4: 0, 0.5, 1, 1.5, 2, 3, 4, 6, then their negatives */
+    JIT_GEMM_NF4 = 20, /* QLoRA's quantiles of the normal distribution, from -1 to 1 */
+    /* For the scales of those two alone: a byte s is 2^(s - 127), and 255 is NaN. */
+    JIT_GEMM_F8_E8M0 = 21
 } jit_gemm_dtype;
 
 typedef enum jit_gemm_layout {
@@ -161,10 +168,12 @@ typedef struct jit_gemm_vector {
  * element k of a line is data[line / block * stride + k / block_k * k_stride]. */
 typedef struct jit_gemm_scale {
     const void *data;
-    jit_gemm_dtype dtype; /* f32, f16 or bf16 declares it present; JIT_GEMM_NONE, absent */
-    int32_t reserved;     /* 0 */
-    int64_t block;        /* lines that share a value; 0 means all */
-    int64_t block_k;      /* elements of a line that share a value; 0 means all of K */
+    /* f32, f16 or bf16 declares it present; JIT_GEMM_NONE, absent. The scale_b of e2m1 or nf4 may
+     * also be e4m3 or e8m0, and is then fastest with a k_stride of 1 and lines aligned to 4. */
+    jit_gemm_dtype dtype;
+    int32_t reserved; /* 0 */
+    int64_t block;    /* lines that share a value; 0 means all */
+    int64_t block_k;  /* elements of a line that share a value; 0 means all of K */
     /* Both 0 means packed, as [blocks of lines][blocks of K]. */
     int64_t stride, k_stride;
     /* A stride, JIT_GEMM_PACKED or JIT_GEMM_SHARED. The default, 0, also shares it, but is refused
@@ -365,7 +374,11 @@ JIT_GEMM_API int64_t jit_gemm_epilogue_d_columns(const jit_gemm_epilogue *epilog
  *   f32, f16, bf16  A's type  A's type or f32  none              none
  *   FP8             FP8       f32, f16, bf16   none, 0x0, 1x0,   none, 0x0, 1x0, 1x128, 128x128
  *                                              1x128
- *   f16, bf16       integer   A's type or f32  none              0x0, 1x0, 1x32, 1x64, 1x128
+ *   f16, bf16       integer   A's type or f32  none              0x0, 1x0, 1xG
+ *   f16, bf16       e2m1, nf4 A's type or f32  none, 0x0         0x0, 1x0, 1xG
+ *
+ * G is any multiple of 16 up to 65536. MXFP4 is e2m1 with e8m0 scales of 1x32. NVFP4 is e2m1 with
+ * e4m3 scales of 1x16, and its one further scale, which multiplies the sum, is given as scale_a.
  *
  * An FP8 element stands for itself times its scale, and an integer q for (q - zero) * scale.
  * Rounding happens at these places:
@@ -374,6 +387,8 @@ JIT_GEMM_API int64_t jit_gemm_epilogue_d_columns(const jit_gemm_epilogue *epilog
  *  - A scale that spans all of K multiplies the fp32 sum.
  *  - The scale of a group of weights multiplies q - zero in fp32, and that is rounded to A's type,
  *    as if the weights had been dequantised first.
+ *  - With e2m1 and nf4, which have no zero points, the code's value and its group's scale are each
+ *    rounded to A's type before that. This changes nothing in NVFP4, nor in MXFP4 with bf16.
  *  - The scales of an FP8 block multiply that block's fp32 sum, unrounded. */
 typedef struct jit_gemm_args {
     size_t size;

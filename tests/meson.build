@@ -49,6 +49,7 @@ programs = {
   'problem/indirect': {},
   'problem/language': {},
   'problem/quantised': {},
+  'problem/tabled': {},
   'run/background': {},
   'run/graphs': {},
   'run/queue': {},

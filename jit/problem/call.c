@@ -36,7 +36,7 @@ static jit_gemm_status check_factor_dtypes(jit_gemm_dtype a, jit_gemm_dtype b)
     if (!dtype_is_among(b, DTYPE_ANY))
         return INVALID(
             "b.dtype is %d: it must be JIT_GEMM_F32, _F16, _BF16, an FP8 type, _I8, _U8, "
-            "_I4 or _U4",
+            "_I4, _U4, _F4_E2M1 or _NF4",
             (int)b);
     if (dtype_is_integer(a))
         return INVALID("a.dtype is %s: only B may hold integers", dtype_names[a]);

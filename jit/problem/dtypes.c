@@ -17,6 +17,9 @@
     X(U8,           "u8",       UNSIGNED,  8, F32, NULL,    1, "uint8", "") \
     X(I4,           "i4",       SIGNED,    4, F32, NULL,    0, "int4", "") \
     X(U4,           "u4",       UNSIGNED,  4, F32, NULL,    1, "uint4", "") \
+    X(F4_E2M1,      "e2m1",     TABLED,    4, F32, NULL,   17, "float4_e2m1fn", "") \
+    X(NF4,          "nf4",      TABLED,    4, F32, NULL,    1, "nf4", "") \
+    X(F8_E8M0,      "e8m0",     EXPONENT,  8, F32, NULL,   14, "float8_e8m0fnu", "") \
     X(I16,          "i16",      WIDE_INTEGER, 16, F32, NULL, 0, "int16", "") \
     X(U16,          "u16",      WIDE_INTEGER, 16, F32, NULL, 1, "uint16", "") \
     X(I32,          "i32",      WIDE_INTEGER, 32, F32, NULL, 0, "int32", "") \

@@ -15,15 +15,17 @@ enum {
     DTYPE_UNSIGNED = 1 << 4,
     DTYPE_WIDE_INTEGER = 1 << 5, /* these two are only for an epilogue's operands */
     DTYPE_WIDE_FLOAT = 1 << 6,
+    DTYPE_TABLED = 1 << 7,   /* an integer that picks one of 16 values */
+    DTYPE_EXPONENT = 1 << 8, /* only for the scales of those */
     DTYPE_WIDE = DTYPE_WIDE_INTEGER | DTYPE_WIDE_FLOAT,
     DTYPE_FP8 = DTYPE_FP8_OCP | DTYPE_FP8_FNUZ,
-    DTYPE_INTEGER = DTYPE_SIGNED | DTYPE_UNSIGNED,
+    DTYPE_INTEGER = DTYPE_SIGNED | DTYPE_UNSIGNED | DTYPE_TABLED,
     DTYPE_QUANTISED = DTYPE_FP8 | DTYPE_INTEGER,
     DTYPE_ANY = DTYPE_FLOAT | DTYPE_QUANTISED,
 };
 
 struct dtype {
-    uint8_t kind, bits;
+    uint16_t kind, bits;
     jit_gemm_dtype accumulator; /* in which its products are summed */
     const char *ptx_name;       /* as a factor of mma and wgmma, if it can be one */
     int dlpack_code;
@@ -72,6 +74,11 @@ static inline bool dtype_is_fp8(int64_t dtype)
 static inline bool dtype_is_integer(int64_t dtype)
 {
     return dtypes[dtype].kind & DTYPE_INTEGER;
+}
+
+static inline bool dtype_is_tabled(int64_t dtype)
+{
+    return dtypes[dtype].kind & DTYPE_TABLED;
 }
 
 #endif

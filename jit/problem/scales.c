@@ -3,6 +3,7 @@
 #include "jit/problem/checks.h"
 #include "jit/problem/groups.h"
 #include "jit/problem/indices.h"
+#include "jit/problem/weights.h"
 
 #include <stdio.h>
 
@@ -12,13 +13,14 @@ struct rule {
     int count;
     struct {
         int block, block_k;
-    } forms[5];
+    } forms[4];
+    bool has_groups; /* it may also be 1xG */
 };
 
-static const struct rule fp8_a = {"an FP8 A", 3, {{0, 0}, {1, 0}, {1, 128}}};
-static const struct rule fp8_b = {"an FP8 B", 4, {{0, 0}, {1, 0}, {1, 128}, {128, 128}}};
-static const struct rule weights = {
-    "integer weights", 5, {{0, 0}, {1, 0}, {1, 32}, {1, 64}, {1, 128}}};
+static const struct rule fp8_a = {"an FP8 A", 3, {{0, 0}, {1, 0}, {1, 128}}, false};
+static const struct rule fp8_b = {"an FP8 B", 4, {{0, 0}, {1, 0}, {1, 128}, {128, 128}}, false};
+static const struct rule weights = {"integer weights", 2, {{0, 0}, {1, 0}}, true};
+static const struct rule second_level = {"A beside e2m1 or nf4", 1, {{0, 0}}, false};
 
 int64_t scale_blocks(int64_t size, int64_t block)
 {
@@ -52,13 +54,16 @@ static jit_gemm_status check_blocks(const char *name, const jit_gemm_scale *scal
     for (int i = 0; i < rule->count; i++)
         if (scale->block == rule->forms[i].block && scale->block_k == rule->forms[i].block_k)
             return JIT_GEMM_OK;
+    if (rule->has_groups && scale->block == 1 && is_weight_group(scale->block_k))
+        return JIT_GEMM_OK;
     char forms[64];
     for (int i = 0, used = 0; i < rule->count; i++)
         used += snprintf(forms + used, sizeof forms - (size_t)used, "%s%dx%d", i ? ", " : "",
                          rule->forms[i].block, rule->forms[i].block_k);
     return INVALID("%s.block is %" PRId64 " and %s.block_k is %" PRId64
-                   ": for %s they must be one of %s",
-                   name, scale->block, name, scale->block_k, rule->of, forms);
+                   ": for %s they must be one of %s%s",
+                   name, scale->block, name, scale->block_k, rule->of, forms,
+                   rule->has_groups ? ", or 1xG for a multiple of 16 up to 65536" : "");
 }
 
 /* One stride of 0 beside one that is set was more likely forgotten than meant to repeat a value. */
@@ -113,7 +118,20 @@ static const struct rule *rule_for(const struct operand_row *row, jit_gemm_dtype
 {
     if (dtype_is_fp8(b) && row->role == ROLE_SCALE)
         return row->spans & SPANS_M ? &fp8_a : &fp8_b;
+    if (dtype_is_tabled(b))
+        return row->role != ROLE_SCALE ? NULL : row->spans & SPANS_N ? &weights : &second_level;
     return dtype_is_integer(b) && row->spans & SPANS_N ? &weights : NULL;
+}
+
+static jit_gemm_status check_dtype(const struct operand_row *row, jit_gemm_dtype dtype,
+                                   jit_gemm_dtype b)
+{
+    if (!dtype_is_tabled(b) || row->spans & SPANS_M)
+        return check_float_dtype(row->name, dtype);
+    if (dtype == JIT_GEMM_F8_E4M3 || dtype_is_among(dtype, DTYPE_FLOAT | DTYPE_EXPONENT))
+        return JIT_GEMM_OK;
+    return INVALID("%s.dtype is %d: it must be JIT_GEMM_F32, _F16, _BF16, _F8_E4M3 or _F8_E8M0",
+                   row->name, (int)dtype);
 }
 
 jit_gemm_status scale_read(const struct operand_row *row, const jit_gemm_args *g, struct call *call)
@@ -130,7 +148,7 @@ jit_gemm_status scale_read(const struct operand_row *row, const jit_gemm_args *g
                        ": they must be scale_b's, %" PRId64 " and %" PRId64,
                        name, scale->block, name, scale->block_k, g->scale_b.block,
                        g->scale_b.block_k);
-    TRY(check_float_dtype(name, scale->dtype));
+    TRY(check_dtype(row, scale->dtype, g->b.dtype));
     if (scale->reserved != 0)
         return INVALID("%s.reserved is %d: it must be 0", name, scale->reserved);
     TRY(check_blocks(name, scale, rule));

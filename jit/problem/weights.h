@@ -8,6 +8,12 @@
 /* JIT_GEMM_INTERLEAVED_1 permutes runs of elements, and by default pads K to two of them. */
 enum { INTERLEAVED_RUN = 64, INTERLEAVED_PADDING = 128 };
 
+/* May this many of K share a scale? The matrix cores take 16 at a time. */
+static inline bool is_weight_group(int64_t group)
+{
+    return group > 0 && group <= 65536 && group % 16 == 0;
+}
+
 /* In elements, with the padding that the layout calls for. */
 struct weights_extent {
     int64_t lines, length;

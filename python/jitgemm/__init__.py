@@ -85,13 +85,15 @@ class Options(TypedDict, total=False):
     """The epilogue sees columns this far apart together, as `acc0` and `acc1`."""
 
     scale_a: Array | None
-    """One value, [M, 1] or [M], or [M, K / 128]."""
+    """One value, [M, 1] or [M], or [M, K / 128]. For "e2m1" and "nf4", one for each matrix."""
     scale_b: Array | None
-    """One value, [N], [K / group, N], or for FP8 [K / 128, N / 128]."""
+    """One value, [N], [K / group, N], or for FP8 [K / 128, N / 128]. For "e2m1" and "nf4" it may
+    hold e4m3, or e8m0, for which plain bytes will do."""
     zero_b: Array | None
     """Zero points of integer weights, in scale_b's shape; or a checkpoint's `qzeros`."""
     group: int | None
-    """How many of K share a scale: 32, 64, 128, or -1 for all. By default, scale_b's shape says."""
+    """How many of K share a scale: a multiple of 16, or -1 for all. scale_b's shape can say 16, 32,
+    64 or 128."""
     b_dtype: WeightType | None
     """What b's integers hold. With 4 bits, b is bytes [K / 2, N] with a stride of 1 along K."""
     b_layout: Literal["interleaved_1"] | _CheckpointLayout | None

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from . import _hooks
 from ._errors import ArgumentError
 
-WeightType = Literal["i8", "u8", "i4", "u4"]
+WeightType = Literal["i8", "u8", "i4", "u4", "e2m1", "nf4"]
 
 # What is saved: these arrays, and these fields as JSON in an array of bytes.
 _ARRAYS = ("codes", "scales", "zeros")

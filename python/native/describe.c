@@ -100,12 +100,12 @@ static bool describe_vector(const struct view *view, const jit_gemm_args *g,
     return check_steps(view);
 }
 
-/* The size of block that cuts K into this many, 0 for one, or -1. No two sizes give one count. */
+/* The usual size of block that cuts K into this many, 0 for one, or -1. No two give one count. */
 static int64_t block_of_k(int64_t k, int64_t count)
 {
     if (count == 1)
         return 0;
-    for (int64_t block = 128; block >= 32; block /= 2)
+    for (int64_t block = 128; block >= 16; block /= 2)
         if (divide_up(k, block) == count)
             return block;
     return -1;
@@ -120,7 +120,7 @@ static int64_t rival_group(int64_t k, int64_t group)
     const int64_t count = divide_up(k, group);
     if (k % count == 0)
         return k / count;
-    if (divide_up(k, group - 16) == count)
+    if (group > 16 && divide_up(k, group - 16) == count)
         return group - 16;
     return divide_up(k, group + 16) == count ? group + 16 : 0;
 }
@@ -130,6 +130,10 @@ static bool check_group(const struct view *view, int64_t group, const jit_gemm_a
 {
     const char *name = view->tensor->name;
     const int64_t inferred = block_of_k(g->k, view->rows);
+    if (group == 0 && inferred < 0 && dtype_is_integer(g->b.dtype))
+        return INVALID("%s is %s, but no group of 16, 32, 64 or 128 cuts a K of %" PRId64
+                       " into %" PRId64 ": for any other, pass group=",
+                       name, shape_text(&view->tensor->shape).text, g->k, view->rows);
     if (group == 0) {
         const int64_t rival = dtype_is_integer(g->b.dtype) ? rival_group(g->k, inferred) : 0;
         return !rival ||
@@ -141,19 +145,20 @@ static bool check_group(const struct view *view, int64_t group, const jit_gemm_a
     if (view->rows != count && g->k > 0)
         return INVALID("%s is %s, but a group of %" PRId64 " cuts a K of %" PRId64 " into %" PRId64,
                        name, shape_text(&view->tensor->shape).text, group, g->k, count);
-    return count <= 1 || group == inferred ||
-           INVALID("group is %" PRId64 ": it must be 32, 64, 128, or all of K", group);
+    return count <= 1 || is_weight_group(group) ||
+           INVALID("group is %" PRId64 ": it must be a multiple of 16 up to 65536, or all of K",
+                   group);
 }
 
 /* The view has a row for each block of lines, and a column for each block of K. Its shape says how
- * large the blocks are. */
-static bool describe_scale(struct view view, int64_t lines, const jit_gemm_args *g,
+ * large the blocks are, unless a group is given. Plain bytes are exponents, as MXFP4 ships them. */
+static bool describe_scale(struct view view, int64_t lines, int64_t group, const jit_gemm_args *g,
                            jit_gemm_scale *scale)
 {
     *scale = (jit_gemm_scale){
         .data = view.tensor->data,
-        .dtype = view.tensor->dtype,
-        .block_k = block_of_k(g->k, view.columns),
+        .dtype = view.tensor->dtype == JIT_GEMM_U8 ? JIT_GEMM_F8_E8M0 : view.tensor->dtype,
+        .block_k = group > 0 && view.columns > 1 ? group : block_of_k(g->k, view.columns),
         .stride = step(view.rows, view.row_stride),
         .k_stride = step(view.columns, view.column_stride),
         .batch_stride = view.batch_stride ? view.batch_stride : JIT_GEMM_SHARED,
@@ -161,7 +166,8 @@ static bool describe_scale(struct view view, int64_t lines, const jit_gemm_args 
     /* For a lone line, [1] is the tensor's and [1, 1] the line's, so that an M of 1 has the same
      * kind of scale as any other, and is served by the plans prepared with them. */
     const bool is_lone = view.rows == 1 && view.columns == 1;
-    if (is_lone && (lines != 1 || view.tensor->shape.rank < 2 || view.batch_stride != 0))
+    if (is_lone && (lines != 1 || view.tensor->shape.rank < 2 || view.batch_stride != 0 ||
+                    dtype_is_tabled(g->b.dtype)))
         scale->block = 0;
     else if (view.rows == lines && scale->block_k >= 0)
         scale->block = 1;
@@ -187,10 +193,10 @@ static bool describe_others(const struct view views[VIEW_COUNT], int64_t group, 
         else if (row->form == FORM_VECTOR)
             described = describe_vector(view, g, given);
         else if (row->spans & SPANS_M)
-            described = describe_scale(*view, g->m, g, given);
+            described = describe_scale(*view, g->m, 0, g, given);
         else
             described = check_group(view, group, g) &&
-                        describe_scale(view_transposed(*view), g->n, g, given);
+                        describe_scale(view_transposed(*view), g->n, group, g, given);
     }
     return described;
 }

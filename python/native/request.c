@@ -20,6 +20,9 @@ static struct role role_of(const struct request *request, enum argument operand)
     if (operand == OUT)
         return (struct role){"out", epilogue ? DTYPE_ANY : DTYPE_FLOAT, true};
     const struct operand_row *row = &operand_rows[operand];
+    if (operand == SCALE_B && dtype_is_tabled(request->args.b.dtype))
+        return (struct role){row->name,
+                             DTYPE_FLOAT | DTYPE_FP8_OCP | DTYPE_EXPONENT | DTYPE_UNSIGNED, false};
     return (struct role){row->name, DTYPE_FLOAT | takes_besides_floats[row->role], false};
 }
 

@@ -22,7 +22,7 @@ struct library {
 
 /* Two more kinds of element: 32-bit integers as offsets or as packed codes, and booleans, which are
  * read as bytes. */
-enum { WORDS = 1 << 8, BOOLEANS = 1 << 9 };
+enum { WORDS = 1 << 16, BOOLEANS = 1 << 17 };
 
 /* What an array stands for in a call. */
 struct role {

@@ -1,5 +1,6 @@
 // From the codes of two integer weights to their values, as a pair of B's 16-bit numbers. A family
-// includes this after its own masked_xor, subtract_pairs, multiply_pairs and MINUS_128, a pair.
+// includes this after its own masked_xor, select_bits, subtract_pairs, multiply_pairs and
+// MINUS_128, a pair.
 #include "templates/common/types.cuh"
 
 constexpr int PAIR_TYPE = IS_INTEGER<A_TYPE> ? B_TYPE : BF16; // this must compile for FP8 too
@@ -44,4 +45,71 @@ DEVICE unsigned dequantise(unsigned codes, float zero, float scale)
         return multiply_pairs<PAIR_TYPE>(pair, in_both_halves(scale));
     else
         return encode<PAIR_TYPE>(decode<B_TYPE>(pair) * scale, decode<B_TYPE>(pair >> 16) * scale);
+}
+
+// Tabled weights are converted from a word of eight codes, in which pair i has codes i and i + 4.
+// The compiler finds what the four pairs have in common.
+
+constexpr float E2M1_UNIT = PAIR_TYPE == F16 ? 0x1p14f : 0x1p126f;
+
+// With its sign at the top and its other bits at the exponent's end, a code reads as its value over
+// E2M1_UNIT. Two pairs' signs are parted from their other bits at once.
+DEVICE unsigned e2m1_over_unit(unsigned word, int i)
+{
+    constexpr int GAP = PAIR_TYPE == F16 ? 3 : 6;
+    constexpr unsigned KEPT = (0x8000 | 0x7000 >> GAP) * 0x10001u;
+    if constexpr (PAIR_TYPE == F16) { // where the next code's sign would be in the way
+        const unsigned codes = word << (i % 2 ? 0 : 4) & 0xf0f0f0f0;
+        return (codes | codes >> GAP) << (i < 2 ? 8 : 0) & KEPT;
+    }
+    const unsigned parted = i < 2 ? select_bits(0x88008800, word << 8, word << (8 - GAP))
+                                  : select_bits(0x88008800, word, word >> GAP);
+    return parted << (i % 2 ? 0 : 4) & KEPT;
+}
+
+// One byte of each of four of NF4's values. None is a tie, or a subnormal f16.
+template <int FIRST, int BYTE> DEVICE unsigned nf4_bytes()
+{
+    unsigned bytes = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        constexpr float VALUES[] = {NF4_VALUES[FIRST], NF4_VALUES[FIRST + 1], NF4_VALUES[FIRST + 2],
+                                    NF4_VALUES[FIRST + 3]};
+        const unsigned bits = float_to_bits(VALUES[i]), rest = bits & 0x7fffffff;
+        const unsigned narrow = PAIR_TYPE == BF16 ? (rest + 0x8000) >> 16
+                                : rest            ? (rest - (112 << 23) + 0x1000) >> 13
+                                                  : 0;
+        bytes |= ((bits >> 16 & 0x8000 | narrow) >> 8 * BYTE & 0xff) << 8 * i;
+    }
+    return bytes;
+}
+
+// A byte permutation looks four codes up in a table of eight bytes, so each byte takes two of them,
+// and a third to choose by the codes' top bits.
+template <int BYTE> DEVICE unsigned nf4_look_up(unsigned lows, unsigned choices)
+{
+    return __byte_perm(__byte_perm(nf4_bytes<0, BYTE>(), nf4_bytes<4, BYTE>(), lows),
+                       __byte_perm(nf4_bytes<8, BYTE>(), nf4_bytes<12, BYTE>(), lows), choices);
+}
+
+DEVICE unsigned nf4_values(unsigned word, int i)
+{
+    const unsigned codes = __byte_perm(word, 0, 0x3120); // each half has two whole pairs
+    const unsigned lows = (codes & 0x77777777) >> i / 2 * 16;
+    const unsigned choices = (codes >> 1 & 0x44444444 | 0x32103210) >> i / 2 * 16;
+    return __byte_perm(nf4_look_up<0>(lows, choices), nf4_look_up<1>(lows, choices),
+                       i % 2 ? 0x7351 : 0x6240);
+}
+
+DEVICE unsigned tabled_values(unsigned word, int i)
+{
+    return A_TYPE == NF4 ? nf4_values(word, i) : e2m1_over_unit(word, i);
+}
+
+// Makes weights of those. `scales` is a pair too, and with HOLD_UNIT stands in for E2M1_UNIT.
+template <bool HOLD_UNIT = false> DEVICE unsigned scale_values(unsigned pair, unsigned scales)
+{
+    if constexpr (A_TYPE == E2M1 && !HOLD_UNIT)
+        pair = multiply_pairs<PAIR_TYPE>(pair, in_both_halves(E2M1_UNIT));
+    return SCALE_A_BLOCK_K ? multiply_pairs<PAIR_TYPE>(pair, scales) : pair;
 }

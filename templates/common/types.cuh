@@ -5,8 +5,9 @@
 // Numbered as in jitgemm.h. The order means nothing.
 enum { NONE, F32, F16, BF16, E4M3, E5M2, I8, U8, I4, U4, E4M3_FNUZ, E5M2_FNUZ };
 enum { I16 = E5M2_FNUZ + 1, U16, I32, U32, I64, U64, F64 }; // which only arrays.cuh knows
+enum { E2M1 = F64 + 1, NF4, E8M0 };
 
-enum type_kind { FLOATING, FP8_OCP, FP8_FNUZ, SIGNED, UNSIGNED };
+enum type_kind { FLOATING, FP8_OCP, FP8_FNUZ, SIGNED, UNSIGNED, TABLED, EXPONENT };
 
 // A `Unit` of memory holds one element, or several. Products are summed in an `Accumulator`.
 template <type_kind ITS_KIND, int ITS_BITS, class Unit, class Accumulator = float> struct type_of {
@@ -98,6 +99,38 @@ template <type_kind SIGN, int WIDTH> struct integer_type : type_of<SIGN, WIDTH, 
     }
 };
 
+template <> struct traits<E2M1> : type_of<TABLED, 4, unsigned char> {
+    // An f16's exponent has a bias of 14 more.
+    static MEMBER float decode(unsigned bits)
+    {
+        return 0x1p14f * traits<F16>::decode((bits & 8) << 12 | (bits & 7) << 9);
+    }
+};
+
+// clang-format off
+constexpr float NF4_VALUES[16] = {
+    -1,           -0.696192801f, -0.525073051f, -0.394917488f,
+    -0.284441382f, -0.18477343f, -0.0910500363f, 0,
+    0.0795802996f, 0.160930201f,  0.246112302f,  0.337915242f,
+    0.440709829f,  0.562617004f,  0.722956836f,  1};
+// clang-format on
+
+template <> struct traits<NF4> : type_of<TABLED, 4, unsigned char> {
+    static MEMBER float decode(unsigned bits)
+    {
+        return NF4_VALUES[bits];
+    }
+};
+
+template <> struct traits<E8M0> : type_of<EXPONENT, 8, unsigned char> {
+    // It is an f32's exponent, but the least is a subnormal, and the greatest NaN.
+    static MEMBER float decode(unsigned bits)
+    {
+        const float value = float_from_bits(bits ? bits << 23 : 1 << 22);
+        return fmaf(value, 0, value);
+    }
+};
+
 template <> struct traits<E4M3_FNUZ> : fnuz_type<3> {
 };
 template <> struct traits<E5M2_FNUZ> : fnuz_type<2> {
@@ -117,7 +150,8 @@ template <int TYPE> constexpr int BITS = traits<TYPE>::BITS;
 template <int TYPE> constexpr int BYTES = (BITS<TYPE> + 7) / 8;
 template <int TYPE, int KIND> constexpr bool IS = traits<TYPE>::KIND == KIND;
 template <int TYPE> constexpr bool IS_FP8 = IS<TYPE, FP8_OCP> || IS<TYPE, FP8_FNUZ>;
-template <int TYPE> constexpr bool IS_INTEGER = IS<TYPE, SIGNED> || IS<TYPE, UNSIGNED>;
+template <int TYPE>
+constexpr bool IS_INTEGER = IS<TYPE, SIGNED> || IS<TYPE, UNSIGNED> || IS<TYPE, TABLED>;
 
 // Moved by one instruction, so its address must be a multiple of its size.
 template <int WORDS> struct __attribute__((aligned(4 * WORDS), may_alias)) words {

@@ -50,6 +50,8 @@ template <bool IS_A> struct reader {
 
 // Integer weights become 16-bit numbers by way of fp32, rounding where the other families do.
 template <> struct reader<true> : weight_groups {
+    static_assert(GROUPS <= 2 * SLICES);
+
     MEMBER reader(const arguments &args, const task &t) : weight_groups(args, t)
     {
     }
@@ -65,6 +67,8 @@ template <> struct reader<true> : weight_groups {
 
     static MEMBER float dequantise(float code, const group &of)
     {
+        if constexpr (IS<A_TYPE, TABLED>)
+            return rounded_to<B_TYPE>(code) * rounded_to<B_TYPE>(of.scale);
         const float centred = ZERO_TYPE == NONE ? code : rounded_to<B_TYPE>(code - of.zero);
         return SCALE_A_BLOCK_K ? centred * of.scale : centred;
     }
@@ -77,7 +81,9 @@ template <> struct reader<true> : weight_groups {
         for (int i = 0; i < BANDS * LANE_WORDS; i++) {
             const int band = i / LANE_WORDS, word = i % LANE_WORDS;
             const int k = lane_k(slice, word / 4) & 56;
-            const group &of = groups[band][slice * GROUPS / SLICES];
+            const group *first = &groups[band][slice * GROUPS / SLICES];
+            const group of = {GROUPS > SLICES && k & 16 ? first[1].scale : first->scale,
+                              GROUPS > SLICES && k & 16 ? first[1].zero : first->zero};
             to.bands[band].at[word] =
                 encode<B_TYPE>(dequantise(code_at(stage, band, k, word % 4 * 2), of),
                                dequantise(code_at(stage, band, k, word % 4 * 2 + 1), of));

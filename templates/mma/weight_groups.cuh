@@ -7,7 +7,9 @@ static_assert(WARP_K == 64 && A_ROW_MAJOR, "a step is one run of each line");
 
 struct weight_groups {
     using from = panel<true>;
-    static constexpr int BANDS = from::BANDS, GROUPS = SCALE_A_BLOCK_K == 32 ? 2 : 1; // in a run
+    static constexpr int BANDS = from::BANDS;
+    // A run is cut into this many, so that none straddles two of the caller's groups.
+    static constexpr int GROUPS = SCALE_A_BLOCK_K % 32 ? 4 : SCALE_A_BLOCK_K % 64 ? 2 : 1;
 
     struct group {
         float scale, zero;
@@ -41,7 +43,7 @@ struct weight_groups {
 #pragma unroll
         for (int i = 0; i < BANDS * GROUPS; i++) {
             const long long row = lesser<long long>(t.row + row_of(i / GROUPS), args.m - 1);
-            const long long k = lesser<long long>(next_k + i % GROUPS * 32, args.k - 1);
+            const long long k = lesser<long long>(next_k + i % GROUPS * (64 / GROUPS), args.k - 1);
             ahead[i / GROUPS][i % GROUPS] = {
                 SCALE_A_BLOCK_K ? load_scale<true>(args, t.item, row, k) : 1,
                 load_zero(args, t.item, row, k)};

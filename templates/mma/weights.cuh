@@ -12,6 +12,11 @@ DEVICE unsigned masked_xor(unsigned bits, unsigned mask, unsigned flipped)
     return (bits & mask) ^ flipped;
 }
 
+DEVICE unsigned select_bits(unsigned mask, unsigned where_set, unsigned elsewhere)
+{
+    return (where_set & mask) | (elsewhere & ~mask);
+}
+
 // Before Hopper, pairs of bf16 have only a multiply-add. The constants are pairs of -1 and of -0.
 
 template <int TYPE> DEVICE unsigned subtract_pairs(unsigned x, unsigned y)
@@ -61,8 +66,12 @@ template <> struct reader<true> : weight_groups {
 #pragma unroll
         for (int i = 0; i < 2 * BANDS; i++) {
             const group &of = groups[i / 2][slice * GROUPS / SLICES];
+            const int pair = 2 * slice + i % 2, in_word = A_INTERLEAVED ? pair % 4 : 0;
             to.bands[i / 2].at[i % 2] =
-                dequantise(codes_of(stage, i / 2, 2 * slice + i % 2), of.zero, of.scale);
+                IS<A_TYPE, TABLED>
+                    ? scale_values(tabled_values(codes_of(stage, i / 2, pair - in_word), in_word),
+                                   in_both_halves(of.scale))
+                    : dequantise(codes_of(stage, i / 2, pair), of.zero, of.scale);
         }
     }
 };

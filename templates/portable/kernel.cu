@@ -17,7 +17,7 @@ static_assert(THREADS == SIDE * SIDE);
 constexpr int BLOCK_K = SCALE_A_BLOCK_K ? SCALE_A_BLOCK_K : SCALE_B_BLOCK_K;
 constexpr bool SCALES_WEIGHTS = BLOCK_K && !IS_FP8<A_TYPE>;
 constexpr bool SCALES_BLOCKS = BLOCK_K && IS_FP8<A_TYPE>;
-constexpr bool SCALES_ACCUMULATORS = !BLOCK_K && (SCALE_A_TYPE != NONE || SCALE_B_TYPE != NONE);
+constexpr bool SCALES_ACCUMULATORS = !SCALES_BLOCKS && (SCALES_ROWS || SCALES_COLUMNS);
 // No step may straddle two blocks, so a group's first starts before the group does.
 constexpr bool STEPS_BACK = RAGGED_K && SCALES_BLOCKS;
 
@@ -50,6 +50,11 @@ template <bool IS_A> struct panel {
         const operand &from = IS_A ? args.a : args.b;
         float value =
             load<TYPE>(from.data, weight_index<TYPE, LAYOUT, K_MAJOR>(from, item, line, k));
+        if constexpr (IS<TYPE, TABLED>) {
+            const float scale = SCALES_WEIGHTS ? load_scale<IS_A>(args, item, line, k) : 1;
+            return rounded_to<OTHER_TYPE>(rounded_to<OTHER_TYPE>(value) *
+                                          rounded_to<OTHER_TYPE>(scale));
+        }
         if constexpr (ZERO_TYPE != NONE)
             value = rounded_to<OTHER_TYPE>(value - load_zero(args, item, line, k));
         if constexpr (SCALES_WEIGHTS)
@@ -113,10 +118,14 @@ DEVICE void add_scaled(const arguments &args, const tile<long long> &t, long lon
     float of_columns[panel_b::OWN];
 #pragma unroll
     for (int j = 0; j < panel_b::OWN; j++)
-        of_columns[j] = load_scale<false>(args, t.item, t.column + panel_b::own(x, j), k);
+        of_columns[j] = SCALES_BLOCKS || SCALES_COLUMNS
+                            ? load_scale<false>(args, t.item, t.column + panel_b::own(x, j), k)
+                            : 1;
 #pragma unroll
     for (int i = 0; i < panel_a::OWN; i++) {
-        const float of_row = load_scale<true>(args, t.item, t.row + panel_a::own(y, i), k);
+        const float of_row = SCALES_BLOCKS || SCALES_ROWS
+                                 ? load_scale<true>(args, t.item, t.row + panel_a::own(y, i), k)
+                                 : 1;
 #pragma unroll
         for (int j = 0; j < panel_b::OWN; j++) {
             totals[i][j] = fmaf(accumulators[i][j], of_row * of_columns[j], totals[i][j]);

@@ -26,15 +26,20 @@ DEVICE float fp8_element(const view &v, long long item, long long row, long long
                                  : load<E5M2_FNUZ>(v.data, index);
 }
 
+DEVICE bool is_tabled(const view &v)
+{
+    return v.type == E2M1 || v.type == NF4;
+}
+
 DEVICE bool holds_integers(const view &v)
 {
-    return v.type == I8 || v.type == U8 || v.type == I4 || v.type == U4;
+    return v.type == I8 || v.type == U8 || v.type == I4 || v.type == U4 || is_tabled(v);
 }
 
 DEVICE float integer_element(const view &v, long long item, long long k, long long column)
 {
     enum { INTERLEAVED = 2, GPTQ, AWQ };
-    const bool narrow = v.type == I4 || v.type == U4;
+    const bool narrow = v.type != I8 && v.type != U8;
     if (v.layout == INTERLEAVED) { // its permutations only move the bits of k
         const int t = k >> 1 & 3, h = k & 1, eighth = k >> 3 & 7;
         k += 16 * t + (narrow ? eighth / 4 * 8 + 4 * h + eighth % 4 : 2 * eighth + h) - (k & 63);
@@ -48,16 +53,22 @@ DEVICE float integer_element(const view &v, long long item, long long k, long lo
     const long long index = item * v.batch_stride + k * v.row_stride + column * v.column_stride;
     const int codes = narrow ? 16 : 256;
     const int code = narrow ? load_bits<U4>(v.data, index) : load_bits<U8>(v.data, index);
+    if (is_tabled(v))
+        return v.type == NF4 ? decode<NF4>(code)
+                             : (code < 8 ? 0.5f : -0.5f) * (0xc8643210 >> code % 8 * 4 & 15);
     return (float)((v.type == I8 || v.type == I4) && code >= codes / 2 ? code - codes : code);
 }
 
-// Blocks are powers of two, and a stride is 0 where its block is.
+// A stride is 0 where its block is.
 DEVICE float scale_of(const view &v, long long item, long long line, long long k)
 {
-    for (long long block = v.row_block; block > 1; block >>= 1)
-        line >>= 1;
-    for (long long block = v.column_block; block > 1; block >>= 1)
-        k >>= 1;
+    line /= greater(v.row_block, 1LL);
+    k /= greater(v.column_block, 1LL);
+    if (v.type == E8M0)
+        return load<E8M0>(v.data,
+                          item * v.batch_stride + line * v.row_stride + k * v.column_stride);
+    if (v.type == E4M3)
+        return fp8_element(v, item, line, k);
     return v.type == NONE ? 1 : element(v, item, line, k);
 }
 
@@ -82,7 +93,10 @@ DEVICE double quantised_b(const job &j, long long item, long long k, long long c
     };
     const float zero = j.zero.type == NONE ? 0 : scale_of(j.zero, item, column, k);
     const float weight = rounded(integer_element(j.b, item, k, column) - zero);
-    return j.scale_b.column_block ? rounded(weight * scale) : (double)weight * scale;
+    const double whole = j.scale_b.column_block
+                             ? rounded(weight * (is_tabled(j.b) ? rounded(scale) : scale))
+                             : (double)weight * scale;
+    return is_tabled(j.b) ? whole * scale_of(j.scale_a, item, 0, 0) : whole;
 }
 
 DEVICE unsigned long long split_mix(unsigned long long state)
@@ -106,6 +120,8 @@ DEVICE unsigned bits_of(long long type, float value)
 {
     if (type == F32)
         return float_to_bits(value);
+    if (type == E8M0)
+        return float_to_bits(value) >> 23 & 0xff;
     if (type == BF16)
         return encode<BF16>(value);
     if (type == F16)

@@ -63,6 +63,9 @@ DEVICE int top_of(int warp, int slab)
 DEVICE void scale_tile(tile_accumulators &accumulators, const tile_vectors &vectors, int warp)
 {
 #pragma unroll
+    for (int i = 0; SCALES_HOLD_UNIT && i < TILE_N / 2; i++)
+        accumulators[0][i] *= SUM_FACTOR;
+#pragma unroll
     for (int slab = 0; slab < SLABS; slab++)
         scale(accumulators[slab], vectors, top_of(warp, slab));
 }
@@ -174,6 +177,8 @@ KERNEL(THREADS, RESIDENTS)(const arguments args, const GRID_CONSTANT tensor_maps
         prefetch_first_steps(args, maps, tasks, warp);
         if constexpr (PRODUCER_REGISTERS > 0)
             registers_grow<CONSUMER_REGISTERS>();
+        if constexpr (NF4_TABLE_BYTES > 0)
+            fill_nf4_table();
         consume(args, maps, tasks, warp);
     }
 }

@@ -59,6 +59,7 @@ DEVICE int lane_column()
 //
 //     0           | stage 0 | stage 1 | ...       each is | A: A_BYTES | B | in STAGE_BYTES
 //     STRIPS      | warp 0's | warp 1's | ...     D on its way out
+//     NF4_TABLE   | see nf4_table.cuh |
 //     INBOX       | from block 0 | from 1 | ...   split-K in a cluster: OWN_FRAGMENTS each
 //     HANDOVER    | FRAGMENTS |                   split-K between warpgroups
 //     A_HEADS     | stage 0's | stage 1's | ...   16 bytes for each unaligned line; then B_HEADS

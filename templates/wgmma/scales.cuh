@@ -4,7 +4,7 @@
 // Their ring has more SLOTS than there are stages, since it is filled a SPAN of steps at a time. A
 // slot has A's for each GROUP_K of the step, the zero points likewise, then B's. One entry serves
 // A_RUN rows, or B_RUN columns.
-#include "templates/wgmma/layout.cuh"
+#include "templates/wgmma/byte_scales.cuh"
 
 // A tile's only scale of B is multiplied into A's on the way. A consumer that did so would wait for
 // shared memory in the midst of issuing a step.
@@ -25,6 +25,12 @@ struct step_scales {
     {
         const float *own = entries + row / A_RUN;
         return A_SCALES ? own[k / GROUP_K * (TILE_M / A_RUN) + further / A_RUN] : 1;
+    }
+
+    // Of BYTE_SCALES: a row's for 64 of K, in pairs.
+    template <class Pairs> MEMBER Pairs pairs(unsigned row, unsigned k) const
+    {
+        return *(const Pairs *)(entries + row * ROW_PAIRS + k / (2 * GROUP_K));
     }
 
     MEMBER float zero(unsigned row, unsigned k) const
@@ -113,8 +119,9 @@ struct scale_producer {
         constexpr int ROWS = TILE_M / A_RUN, COLUMNS = TILE_N / B_RUN;
         const unsigned own = not_hoisted(thread);
         const fetched_scales<SCALE_A_TYPE, SCALE_A_BLOCK, SCALE_A_BLOCK_K, A_RUN, ROWS,
-                             A_SCALES / ROWS, IS_GATHERED<true>>
+                             BYTE_SCALES ? 0 : A_SCALES / ROWS, IS_GATHERED<true>>
             a(args, args.scale_a, t, t.row, t.row_end, step, own);
+        const fetched_bytes bytes(args, t, step, own);
         const fetched_scales<ZERO_TYPE, SCALE_A_BLOCK, SCALE_A_BLOCK_K, 1, TILE_M, ZEROS / TILE_M>
             zeros(args, args.zero, t, t.row, t.row_end, step, own);
         const fetched_scales<SCALE_B_TYPE, SCALE_B_BLOCK, SCALE_B_BLOCK_K, B_RUN, COLUMNS,
@@ -126,6 +133,7 @@ struct scale_producer {
         const int steps = lesser(t.steps - step, SPAN);
         barrier_wait(at.empty(), at.phase ^ 1);
         a.put(0, at, steps, PREMULTIPLIES ? decode<SCALE_B_TYPE>(b.bits[0]) : 1);
+        bytes.put(at, steps);
         zeros.put(A_SCALES, at, steps);
         if (!PREMULTIPLIES)
             b.put(A_SCALES + ZEROS, at, steps);

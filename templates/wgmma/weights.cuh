@@ -1,11 +1,8 @@
 // Turns integer weights into the 16-bit registers that the tensor cores take as their A.
 //
 // Of each 64 of K in a row, lane l needs eight pairs: pair i starts at k = 8 i + 2 (l % 4).
-#include "templates/instructions/halves.cuh"
+#include "templates/wgmma/nf4_table.cuh"
 #include "templates/wgmma/scales.cuh"
-
-#define MINUS_128 in_both_halves(-128)
-#include "templates/common/dequantise.cuh"
 
 // A lane's share of 64 rows by 64 of K: two rows, for four instructions. Packed weights take few
 // registers, so they are read well before they are converted.
@@ -17,6 +14,8 @@ struct weights_piece {
     unsigned offset; // of the first row's codes, swizzled
     words<PACKED_WORDS> packed[2];
     float scales[2][GROUPS], zeros[2][GROUPS];
+    using scale_pairs = words<(GROUPS + 1) / 2>;
+    scale_pairs pairs[2]; // in place of `scales`, with BYTE_SCALES
 
     // TMA's swizzle repeats every eight rows.
     template <class Bits> MEMBER Bits read_at(int half, unsigned byte) const
@@ -38,8 +37,10 @@ struct weights_piece {
         for (int half = 0; half < 2; half++) {
             if constexpr (A_INTERLEAVED)
                 packed[half] = read_at<words<PACKED_WORDS>>(half, threadIdx.x % 4 * ROW_BYTES / 4);
+            if constexpr (BYTE_SCALES)
+                pairs[half] = of_step.pairs<scale_pairs>(row + 8 * half, k);
 #pragma unroll
-            for (int group = 0; group < GROUPS; group++) {
+            for (int group = 0; group < (BYTE_SCALES ? 0 : GROUPS); group++) {
                 const unsigned depth = GROUP_K > 64 ? 64 * first : k + group * GROUP_K;
                 scales[half][group] = of_step.of_a(row, 8 * half, depth);
                 zeros[half][group] = ZEROS > 0 ? of_step.zero(row + 8 * half, depth) : 0;
@@ -63,13 +64,24 @@ struct weights_piece {
         }
     }
 
+    MEMBER unsigned converted(int half, int i) const
+    {
+        const int group = i * GROUPS / 8, in_word = A_INTERLEAVED ? i % 4 : 0;
+        if constexpr (!IS<A_TYPE, TABLED>)
+            return dequantise(spread(half, i), zeros[half][group], scales[half][group]);
+        const unsigned both = BYTE_SCALES ? repeat_half(pairs[half].at[group / 2], group % 2)
+                                          : in_both_halves(scales[half][group]);
+        const unsigned word = spread(half, i - in_word);
+        return scale_values<SCALES_HOLD_UNIT>(
+            NF4_TABLE_BYTES ? nf4_from_table(word, in_word) : tabled_values(word, in_word), both);
+    }
+
     MEMBER void convert(unsigned (&weights)[4][4]) const
     {
 #pragma unroll
         for (int half = 0; half < 2; half++)
 #pragma unroll
             for (int i = 0; i < 8; i++)
-                weights[i / 2][i % 2 * 2 + half] = dequantise(
-                    spread(half, i), zeros[half][i * GROUPS / 8], scales[half][i * GROUPS / 8]);
+                weights[i / 2][i % 2 * 2 + half] = converted(half, i);
     }
 };

@@ -95,7 +95,7 @@ TEST(constants)
                        JIT_GEMM_F8_E4M3, JIT_GEMM_F8_E5M2, JIT_GEMM_I8, JIT_GEMM_U8, JIT_GEMM_I4,
                        JIT_GEMM_U4, JIT_GEMM_F8_E4M3_FNUZ, JIT_GEMM_F8_E5M2_FNUZ, JIT_GEMM_I16,
                        JIT_GEMM_U16, JIT_GEMM_I32, JIT_GEMM_U32, JIT_GEMM_I64, JIT_GEMM_U64,
-                       JIT_GEMM_F64);
+                       JIT_GEMM_F64, JIT_GEMM_F4_E2M1, JIT_GEMM_NF4, JIT_GEMM_F8_E8M0);
     assert_counts_from(0, JIT_GEMM_EACH_ELEMENT, JIT_GEMM_EACH_COLUMN, JIT_GEMM_EACH_ROW,
                        JIT_GEMM_SINGLE);
     assert_counts_from(0, JIT_GEMM_ROW_MAJOR, JIT_GEMM_COL_MAJOR, JIT_GEMM_INTERLEAVED_1,

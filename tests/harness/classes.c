@@ -14,6 +14,8 @@
 #define PER_LINE .scale_a = {F32, 1, 0}, .scale_b = {F32, 1, 0}
 #define IN_BLOCKS .scale_a = {F32, 1, 128}, .scale_b = {F32, 128, 128}
 #define WEIGHTS(type, scale, group) .b_dtype = JIT_GEMM_##type, .scale_b = {scale, 1, group}
+#define MXFP4 WEIGHTS(F4_E2M1, JIT_GEMM_F8_E8M0, 32)
+#define NVFP4 WEIGHTS(F4_E2M1, E4M3, 16), .scale_a = {F32, 0, 0}
 #define INTERLEAVED .b_layout = JIT_GEMM_INTERLEAVED_1
 #define ON_DEVICE(alpha, beta) .device_alpha = (alpha), .device_beta = (beta)
 #define GROUPS(count, size) .batch = (count), .ragged = JIT_GEMM_RAGGED_##size
@@ -114,6 +116,14 @@ const struct problem_class problem_classes[] = {
     {"w4a16-nn-broadcast", F16, WEIGHTS(I4, F32, 64), .broadcast = OF_B, .batch = 2},
     {"w4a16-gptq", F16, WEIGHTS(U4, F16, 128), .b_layout = JIT_GEMM_GPTQ, .zero = F16},
     {"w4a16-awq", BF16, WEIGHTS(U4, BF16, 128), .b_layout = JIT_GEMM_AWQ, .zero = BF16},
+    {"w4a16-group48-zero", BF16, WEIGHTS(U4, BF16, 48), INTERLEAVED, .zero = BF16},
+    {"w8a16-group160", F16, WEIGHTS(I8, F16, 160), .by_columns = OF_B},
+    {"mxfp4-packed", BF16, MXFP4, INTERLEAVED, .bias = BF16},
+    {"mxfp4-f16-invariant", F16, MXFP4, .by_columns = OF_B, .flags = JIT_GEMM_BATCH_INVARIANT},
+    {"nvfp4-packed", F16, NVFP4, INTERLEAVED, .activation = JIT_GEMM_RELU},
+    {"nvfp4-nn-batch", BF16, NVFP4, .batch = 2},
+    {"nf4-packed", BF16, WEIGHTS(NF4, F32, 64), INTERLEAVED},
+    {"nf4-f16", F16, WEIGHTS(NF4, F32, 0), .by_columns = OF_B},
 
     {"grouped-nt", BF16, GROUPS(6, M), .by_columns = OF_B, .bias = BF16,
      .activation = JIT_GEMM_SILU, .flags = JIT_GEMM_CONSTANT_B},
@@ -124,6 +134,8 @@ const struct problem_class problem_classes[] = {
     {"grouped-fp8-block", BF16, GROUPS(4, M), FP8(E4M3, E4M3), IN_BLOCKS, .by_columns = OF_B},
     {"grouped-w8a16", F16, GROUPS(5, M), WEIGHTS(I8, F16, 0), .by_columns = OF_B, .bias = F16},
     {"grouped-w4a16-packed", BF16, GROUPS(4, M), WEIGHTS(U4, BF16, 128), INTERLEAVED, .zero = BF16},
+    {"grouped-mxfp4", BF16, GROUPS(4, M), MXFP4, .by_columns = OF_B, .bias = BF16},
+    {"grouped-nvfp4-packed", BF16, GROUPS(3, M), NVFP4, INTERLEAVED},
     {"grouped-k-tn", BF16, GROUPS(4, K), .by_columns = OF_A, .in_f32 = OF_D, .c_apart = true},
     {"grouped-k-tn-16-bit-d", F16, GROUPS(5, K), .by_columns = OF_A},
     {"grouped-k-fp8-block", F16, GROUPS(3, K), FP8(E4M3, E5M2), .scale_a = {F32, 1, 0},

@@ -4,10 +4,10 @@
 
 int element_bits(jit_gemm_dtype dtype)
 {
-    return dtype == JIT_GEMM_F32                          ? 32
-           : dtype <= JIT_GEMM_BF16                       ? 16
-           : dtype == JIT_GEMM_I4 || dtype == JIT_GEMM_U4 ? 4
-                                                          : 8;
+    return dtype == JIT_GEMM_F32                                              ? 32
+           : dtype <= JIT_GEMM_BF16                                           ? 16
+           : dtype == JIT_GEMM_I4 || dtype == JIT_GEMM_U4 || is_tabled(dtype) ? 4
+                                                                              : 8;
 }
 
 int element_bytes(jit_gemm_dtype dtype)
@@ -25,9 +25,36 @@ bool is_fp8(jit_gemm_dtype dtype)
     return dtype == JIT_GEMM_F8_E4M3 || dtype == JIT_GEMM_F8_E5M2 || is_fnuz(dtype);
 }
 
+bool is_tabled(jit_gemm_dtype dtype)
+{
+    return dtype == JIT_GEMM_F4_E2M1 || dtype == JIT_GEMM_NF4;
+}
+
+double tabled_value(jit_gemm_dtype dtype, int code)
+{
+    static const float e2m1[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+    static const double nf4[] = {-1.0,
+                                 -0.6961928009986877,
+                                 -0.5250730514526367,
+                                 -0.39491748809814453,
+                                 -0.28444138169288635,
+                                 -0.18477343022823334,
+                                 -0.09105003625154495,
+                                 0.0,
+                                 0.07958029955625534,
+                                 0.16093020141124725,
+                                 0.24611230194568634,
+                                 0.33791524171829224,
+                                 0.44070982933044434,
+                                 0.5626170039176941,
+                                 0.7229568362236023,
+                                 1.0};
+    return dtype == JIT_GEMM_NF4 ? nf4[code] : code < 8 ? e2m1[code] : -e2m1[code - 8];
+}
+
 bool is_integer(jit_gemm_dtype dtype)
 {
-    return dtype >= JIT_GEMM_I8 && dtype <= JIT_GEMM_U4;
+    return (dtype >= JIT_GEMM_I8 && dtype <= JIT_GEMM_U4) || is_tabled(dtype);
 }
 
 int least_code(jit_gemm_dtype dtype)
@@ -97,7 +124,9 @@ static float fp8_value(jit_gemm_dtype dtype, int bits)
 static void store_narrow(jit_gemm_dtype dtype, uint8_t *bytes, int64_t index, double value)
 {
     const int bits = element_bits(dtype), shift = (int)(index * bits % 8);
-    const unsigned code = is_fp8(dtype) ? fp8_bits(dtype, value) : (unsigned)(int)value;
+    const unsigned code = is_fp8(dtype)               ? fp8_bits(dtype, value)
+                          : dtype == JIT_GEMM_F8_E8M0 ? (unsigned)(ilogb(value) + 127)
+                                                      : (unsigned)(int)value;
     const unsigned mask = ((1U << bits) - 1) << shift;
     bytes += index * bits / 8;
     *bytes = (uint8_t)((*bytes & ~mask) | (code << shift & mask));
@@ -109,6 +138,8 @@ static float load_narrow(jit_gemm_dtype dtype, const uint8_t *bytes, int64_t ind
     const int code = bytes[index * bits / 8] >> index * bits % 8 & ((1 << bits) - 1);
     if (is_fp8(dtype))
         return fp8_value(dtype, code);
+    if (dtype == JIT_GEMM_F8_E8M0)
+        return code == 255 ? NAN : ldexpf(1, code - 127);
     return (float)(code > greatest_code(dtype) ? code - (1 << bits) : code);
 }
 

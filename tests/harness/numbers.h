@@ -10,6 +10,10 @@ int element_bytes(jit_gemm_dtype dtype); /* rounded up */
 bool is_fp8(jit_gemm_dtype dtype);
 bool is_integer(jit_gemm_dtype dtype);
 
+/* Such elements are stored and loaded as their codes. */
+bool is_tabled(jit_gemm_dtype dtype);
+double tabled_value(jit_gemm_dtype dtype, int code);
+
 /* An integer type's range. */
 int least_code(jit_gemm_dtype dtype);
 int greatest_code(jit_gemm_dtype dtype);

@@ -305,13 +305,17 @@ static double b_at(const jit_gemm_args *args, const struct image *images, int64_
                    int64_t column, int64_t k)
 {
     double value = image_at(&images[ROLE_B], item, k, column);
+    if (is_tabled(args->b.dtype))
+        value = round_to(args->a.dtype, tabled_value(args->b.dtype, (int)value));
     if (args->zero_b.dtype) {
         const double zero = scale_at(&args->zero_b, &images[ROLE_ZERO], item, column, k);
         value = round_to(args->a.dtype, (float)(value - zero));
     }
-    if (args->scale_b.dtype)
-        value *= scale_at(&args->scale_b, &images[ROLE_SCALE_B], item, column, k);
     const bool in_groups = is_integer(args->b.dtype) && args->scale_b.block_k;
+    if (args->scale_b.dtype) {
+        const double scale = scale_at(&args->scale_b, &images[ROLE_SCALE_B], item, column, k);
+        value *= in_groups && is_tabled(args->b.dtype) ? round_to(args->a.dtype, scale) : scale;
+    }
     return in_groups ? round_to(args->a.dtype, (float)value) : value;
 }
 
@@ -367,7 +371,7 @@ static void expect_item(struct product *product, const struct image *images, int
             double error =
                 tolerance * fabsf(args->alpha) * magnitude + 0x1p-22 * (fabs(addend) + fabs(bias));
             allow(product, (output * args->m + target) * args->n + j, sum + addend + bias,
-                  values->exact ? 0 : error);
+                  values->exact && args->b.dtype != JIT_GEMM_NF4 ? 0 : error);
         }
     }
     free(rows);

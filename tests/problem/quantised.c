@@ -216,7 +216,8 @@ TEST(chunks_keep_their_scales)
 /* Its bound must allow for FP8 tensor cores, and still see these in a K of 4096. */
 TEST(the_checker_sees_a_dropped_step_and_a_wrong_scale)
 {
-    static const char *const classes[] = {"fp8-block", "fp8-block-nn-fast", "w4a16-packed"};
+    static const char *const classes[] = {"fp8-block",    "fp8-block-nn-fast", "w4a16-packed",
+                                          "mxfp4-packed", "nvfp4-packed",      "nf4-packed"};
     struct entered entered = enter_device(shared_context());
     for (int i = 0; i < COUNT_OF(classes); i++) {
         const jit_gemm_args shape =
@@ -385,7 +386,7 @@ TEST(weights_that_make_no_sense)
         "packed items would overlap");
     assert_refused(g.scale_a = g.scale_b, "bf16 by u4 has no scale_a");
     assert_refused(g.scale_b = (jit_gemm_scale){0}, "weights of u4 need a scale");
-    assert_refused(g.scale_b.block_k = 16, "must be one of 0x0, 1x0, 1x32, 1x64, 1x128");
+    assert_refused(g.scale_b.block_k = 24, "must be one of 0x0, 1x0, or 1xG for a multiple of 16");
     assert_refused(g.zero_b.block_k = 0, "they must be scale_b's, 1 and 128");
     assert_refused(g.zero_b.data = NULL, "zero_b.data is NULL");
     assert_untouched(good);

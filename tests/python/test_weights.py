@@ -126,12 +126,13 @@ def test_a_group_that_could_be_another_must_be_given(k: int, group: int, rival: 
     for call in (lambda **given: jitgemm.matmul(a, b, **given), lambda **x: jitgemm.pack(b, **x)):
         with pytest.raises(ArgumentError, match=f"ambiguous .* {group} or of {rival}, so pass"):
             call(scale_b=scales)
-        with pytest.raises(ArgumentError, match=f"group is {rival}: it must be 32, 64, 128"):
-            call(scale_b=scales, group=rival)
+        with pytest.raises(ArgumentError, match=f"group is {group - 1}: it must be a multiple of"):
+            call(scale_b=scales, group=group - 1)
         with pytest.raises(ArgumentError, match=f"a group of 32 cuts a K of {k} into {k // 32}"):
             call(scale_b=scales, group=32)
-    wanted = a @ dequantised(b, scales, 0 * scales, group)
-    assert_array_equal(jitgemm.matmul(a, b, scale_b=scales, group=group, out_dtype="f32"), wanted)
+    for given in (group, rival):
+        found = jitgemm.matmul(a, b, scale_b=scales, group=given, out_dtype="f32")
+        assert_array_equal(found, a @ dequantised(b, scales, 0 * scales, given))
 
 
 @pytest.mark.parametrize(("k", "group"), [(200, 32), (576, 128)])

@@ -68,6 +68,8 @@ static int b_value(const struct check *check, int vector, int64_t k)
 {
     const int64_t dtype = check->call.problem.b.dtype;
     const bool is_unsigned = dtype == JIT_GEMM_U8 || dtype == JIT_GEMM_U4;
+    if (dtype == JIT_GEMM_NF4) /* whose only integers are -1, 0 and 1 */
+        return small_integer(OPERAND_B, vector, k) % 2;
     return small_integer(OPERAND_B, vector, k) + (is_unsigned ? 2 : 0);
 }
 
@@ -91,13 +93,16 @@ static const struct scale_class *scale_class_of(const struct check *check,
                                         : &p->zero;
 }
 
-/* From 1 to 3, and the same throughout a block. If the operand is absent, what changes nothing. */
+/* From 1 to 3, or to 2 for e8m0, and the same throughout a block. If the operand is absent, what
+ * changes nothing. */
 static int part_of_scale(const struct check *check, enum operand_name operand, int64_t salt,
                          int64_t index, int64_t block)
 {
-    if (scale_class_of(check, operand)->dtype == JIT_GEMM_NONE)
+    const int64_t dtype = scale_class_of(check, operand)->dtype;
+    if (dtype == JIT_GEMM_NONE)
         return operand != OPERAND_ZERO;
-    return 1 + (int)(scramble(operand, salt, block ? index / block : 0) % 3);
+    return 1 + (int)(scramble(operand, salt, block ? index / block : 0) %
+                     (dtype == JIT_GEMM_F8_E8M0 ? 2 : 3));
 }
 
 static int part_for_line(const struct check *check, enum operand_name operand, int64_t item,
@@ -132,10 +137,11 @@ static uint32_t encode(int value, int64_t dtype)
 {
     static const struct {
         int mantissa_bits, bias;
-    } formats[] = {[JIT_GEMM_F32] = {23, 127},       [JIT_GEMM_F16] = {10, 15},
-                   [JIT_GEMM_BF16] = {7, 127},       [JIT_GEMM_F8_E4M3] = {3, 7},
-                   [JIT_GEMM_F8_E5M2] = {2, 15},     [JIT_GEMM_F8_E4M3_FNUZ] = {3, 8},
-                   [JIT_GEMM_F8_E5M2_FNUZ] = {2, 16}};
+    } formats[] = {[JIT_GEMM_F32] = {23, 127},        [JIT_GEMM_F16] = {10, 15},
+                   [JIT_GEMM_BF16] = {7, 127},        [JIT_GEMM_F8_E4M3] = {3, 7},
+                   [JIT_GEMM_F8_E5M2] = {2, 15},      [JIT_GEMM_F8_E4M3_FNUZ] = {3, 8},
+                   [JIT_GEMM_F8_E5M2_FNUZ] = {2, 16}, [JIT_GEMM_F4_E2M1] = {1, 1},
+                   [JIT_GEMM_F8_E8M0] = {0, 127}};
     const union {
         float value;
         uint32_t bits;
@@ -207,6 +213,13 @@ static int64_t weight_offset(const struct matrix_class *class, const struct oper
     return (item * at->batch_stride + indices[class->layout]) * bits;
 }
 
+static int code_of(int value, int64_t dtype)
+{
+    if (dtype == JIT_GEMM_NF4)
+        return value < 0 ? 0 : value == 0 ? 7 : 15;
+    return dtype == JIT_GEMM_F4_E2M1 ? (int)encode(value, dtype) : value;
+}
+
 /* Writes B's values, with zeros between them, in the form of B or of its packed copy. */
 static void write_weights(const struct check *check, const struct matrix_class *class,
                           const struct operand *at, uint8_t *bytes, size_t size)
@@ -218,7 +231,8 @@ static void write_weights(const struct check *check, const struct matrix_class *
         for (int64_t column = 0; column < p->n; column++) {
             for (int64_t k = 0; k < p->k; k++) {
                 const int64_t offset = weight_offset(class, at, item, k, column);
-                const int code = input_value(check, OPERAND_B, item, k, column) & mask;
+                const int code =
+                    code_of(input_value(check, OPERAND_B, item, k, column), class->dtype) & mask;
                 bytes[offset / 8] |= (uint8_t)(code << offset % 8);
             }
         }

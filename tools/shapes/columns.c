@@ -102,6 +102,10 @@ static const struct op {
      {.block = 128, .block_k = 128}},
     {"w8a16", .b_dtype = JIT_GEMM_I8, .scale_b = {.block = 1}},
     {"w4a16", .b_dtype = JIT_GEMM_I4, .scale_b = {.block = 1, .block_k = 128}},
+    {"mxfp4", .b_dtype = JIT_GEMM_F4_E2M1, .scale_b = {JIT_GEMM_F8_E8M0, 1, 32}},
+    {"nvfp4", .b_dtype = JIT_GEMM_F4_E2M1, .scale_a = {JIT_GEMM_F32, 0, 0},
+     .scale_b = {JIT_GEMM_F8_E4M3, 1, 16}},
+    {"nf4", .b_dtype = JIT_GEMM_NF4, .scale_b = {JIT_GEMM_F32, 1, 64}},
 };
 
 static jit_gemm_status read_op(const struct row *row, const struct op **op)
@@ -111,7 +115,7 @@ static jit_gemm_status read_op(const struct row *row, const struct op **op)
         if (*op == &ops[COUNT_OF(ops) - 1])
             return FAIL(JIT_GEMM_UNSUPPORTED,
                         "op \"%s\" is not supported, only dense, grouped, fp8-row, fp8-block, "
-                        "w8a16 and w4a16; --suite selects other rows",
+                        "w8a16, w4a16, mxfp4, nvfp4 and nf4; --suite selects other rows",
                         excerpt_of(word).text);
     return JIT_GEMM_OK;
 }
@@ -233,7 +237,7 @@ static int64_t first_type(int64_t x, int64_t y)
     return x != JIT_GEMM_NONE ? x : y;
 }
 
-/* A block implies a scale, which is f32 for FP8 and otherwise of A's type. */
+/* A block implies a scale, which is of the op's type, else f32 for FP8, else of A's type. */
 static void complete_scale(struct scale_class *scale, const struct scale_class *given,
                            struct scale_class fallback, int64_t a_dtype)
 {
@@ -241,8 +245,15 @@ static void complete_scale(struct scale_class *scale, const struct scale_class *
         scale->block = fallback.block;
     if (!given->block_k)
         scale->block_k = fallback.block_k;
-    if (!given->dtype && (scale->block || scale->block_k || fallback.block))
+    if (!given->dtype && fallback.dtype)
+        scale->dtype = fallback.dtype;
+    else if (!given->dtype && (scale->block || scale->block_k || fallback.block))
         scale->dtype = dtype_is_fp8(a_dtype) ? JIT_GEMM_F32 : a_dtype;
+}
+
+static struct scale_class blocks_of(struct scale_class scale)
+{
+    return (struct scale_class){.block = scale.block, .block_k = scale.block_k};
 }
 
 /* bf16, unless the row's other types rule that out, and then the one that they suggest. */
@@ -290,8 +301,8 @@ static jit_gemm_status read_types(struct row *row, const struct op *op)
             complete_scale(scale, given, operand->spans & SPANS_M ? op->scale_a : op->scale_b,
                            a_dtype);
         else if (operand->form == FORM_SCALE && (scale->dtype || scale->block || scale->block_k))
-            complete_scale(scale, given, operand->spans & SPANS_M ? p->scale_a : p->scale_b,
-                           a_dtype);
+            complete_scale(scale, given,
+                           blocks_of(operand->spans & SPANS_M ? p->scale_a : p->scale_b), a_dtype);
     }
     if (has_bias)
         p->bias.dtype = first_type(p->bias.dtype, p->d.dtype);

@@ -81,7 +81,7 @@ static int side_registers(const struct mma_hardware *hardware, const struct prob
                          : side.matrix->unaligned   ? 14
                          : hardware->has_async_copy ? 2
                                                     : 9;
-    const int groups = side.scale->block_k == 32 ? 2 : 1;
+    const int groups = side.scale->block_k % 32 ? 4 : side.scale->block_k % 64 ? 2 : 1;
     const int per_group = 2 * ((side.scale->block_k > 0) + (p->zero.dtype != JIT_GEMM_NONE));
     const int scales = dtype_is_integer(side.matrix->dtype)
                            ? bands * (bits / 2 + 2 + groups * per_group)

@@ -58,7 +58,7 @@ static bool fits_registers(const struct problem *p, const struct tiling *t)
         !((wgmma_converts(p) || p->ragged) && wgmma_strips_in_tile(p, t) > 0))
         return false;
     return t->tile_n <= widest_tile(p, t) &&
-           t->tile_k / wgmma_step_scales(p, t).group_k * TILE_M <= WGMMA_MAX_STEP_GROUPS;
+           wgmma_step_scales(p, t).weight_loads <= WGMMA_MAX_WEIGHT_LOADS;
 }
 
 /* Writers that convert are not free to write one tile during the next. Those that promote take a
@@ -104,12 +104,17 @@ static void propose(const struct multiply *multiply, tiling_visitor offer, void 
     const struct problem *p = &multiply->problem;
     struct tiling t = {.tile_m = TILE_M, .warps_m = WRITERS};
     t.warps_k = t.residents = t.cluster_k = 1;
-    /* A step is a line of A, or for weights also half of one. */
+    /* A step is a line of A, or for weights also half of one, and less if that has too many
+     * scales. */
     const int line = WGMMA_LINE_BYTES * 8 / dtype_bits(p->a.dtype);
+    t.tile_k = (int)min64(line, 128);
+    t.tile_n = 16;
+    const int shortest =
+        wgmma_step_scales(p, &t).weight_loads > WGMMA_MAX_WEIGHT_LOADS ? t.tile_k / 2 : t.tile_k;
     for (int i = 0; i < COUNT_OF(clusters); i++) {
         t.cluster_m = clusters[i][0];
         t.cluster_n = clusters[i][1];
-        for (t.tile_k = (int)min64(line, 128); t.tile_k <= line; t.tile_k *= 2)
+        for (t.tile_k = shortest; t.tile_k <= line; t.tile_k *= 2)
             offer_widths(multiply, t, offer, user);
     }
 }

@@ -10,6 +10,12 @@ static inline bool wgmma_converts(const struct problem *p)
     return dtype_is_integer(p->a.dtype);
 }
 
+/* Do they look NF4 up in shared memory? A wide tile needs the room, and hides a slower way. */
+static inline bool wgmma_has_nf4_table(const struct problem *p, const struct tiling *t)
+{
+    return p->a.dtype == JIT_GEMM_NF4 && !t->accumulator_buffers && t->tile_n <= 128;
+}
+
 /* How many blocks one instruction multiplies for. In tcgen05, two along M are a CTA pair. */
 static inline int wgmma_peers(const struct tiling *t)
 {
@@ -49,11 +55,13 @@ int wgmma_gather_warps(const struct problem *problem, const struct tiling *tilin
  * are fetched for `span` steps at once. */
 struct step_scales {
     int group_k, a_run, b_run, span;
-    int of_a, zeros, of_b, count;
+    int of_a, zeros, of_b, count; /* in words */
+    bool are_bytes;               /* A's are then loaded in fours, and kept in pairs */
+    int weight_loads;             /* of A's, if each row has its own */
 };
 
-/* Of weights in a step, whose scales the warps that fetch them hold in their registers. */
-enum { WGMMA_MAX_STEP_GROUPS = 512 };
+/* The warps that fetch a step's scales hold them in their registers. */
+enum { WGMMA_MAX_WEIGHT_LOADS = 512 };
 
 struct step_scales wgmma_step_scales(const struct problem *problem, const struct tiling *tiling);
 

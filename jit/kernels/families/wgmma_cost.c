@@ -93,10 +93,16 @@ struct load {
 };
 
 /* For each thread's share of a piece of 64 by 64 weights, as wgmma/weights.cuh has them. */
-static double conversion_instructions(const struct problem *p)
+static double conversion_instructions(const struct problem *p, const struct tiling *t)
 {
     const bool is_wide = dtype_bits(p->a.dtype) == 8;
     const double spread = (is_wide ? 1 : 0.75) + (p->a.layout != JIT_GEMM_INTERLEAVED_1);
+    if (dtype_is_tabled(p->a.dtype)) {
+        const double of_nf4 = wgmma_has_nf4_table(p, t) ? 2.25 : 7.5;
+        const double value =
+            p->a.dtype == JIT_GEMM_NF4 ? of_nf4 : 2 + (p->scale_a.dtype != JIT_GEMM_F8_E4M3);
+        return 16 * (spread + value + (p->scale_a.block_k > 0));
+    }
     const double value = 2 + (is_wide && p->b.dtype == JIT_GEMM_BF16);
     const double scale = !p->scale_a.block_k ? 0 : p->scale_a.dtype == p->b.dtype ? 1 : 5;
     return 16 * (spread + value + scale + (p->zero.dtype != JIT_GEMM_NONE));
@@ -105,7 +111,7 @@ static double conversion_instructions(const struct problem *p)
 static struct load convert_load(const struct problem *p, const struct tiling *t, double tensor)
 {
     const double pieces = t->tile_m * t->tile_k / 4096.0;
-    const double converting = pieces * conversion_instructions(p) * fit_instruction;
+    const double converting = pieces * conversion_instructions(p, t) * fit_instruction;
     const double waiting = tensor * fit_lone_tensor + pieces * fit_lone_piece;
     return (struct load){hypot(converting, tensor * fit_convert_tensor),
                          waiting / wgmma_consumers(t) + fit_convert_step};

@@ -7,6 +7,7 @@ enum {
     STRIP_BYTES = 16 * WGMMA_LINE_BYTES,
     FRAGMENT_BYTES = 16 * 8 * 4,
     VECTOR_BYTES = 256 * 4,
+    NF4_TABLE_BYTES = 256 * 32 * 4,
     BARRIER_PAIR_BYTES = 16,
     STEP_SCALES_HELD = 96 * 3, /* of a step in a long span: three for each of 96 threads */
     ANSWERS = 4, /* to stealing: enough for a producer to run ahead through short tiles */
@@ -75,19 +76,24 @@ static int run_of(const struct scale_class *scale, int tile, bool is_ragged)
 
 struct step_scales wgmma_step_scales(const struct problem *p, const struct tiling *t)
 {
+    const int64_t group = p->scale_a.block_k; /* a step is a power of two, and need not be this */
     struct step_scales s = {
-        .group_k = p->scale_a.block_k ? (int)min64(p->scale_a.block_k, t->tile_k) : t->tile_k,
+        .group_k = group ? (int)min64(group & -group, t->tile_k) : t->tile_k,
+        .are_bytes = dtype_bits(p->scale_a.dtype) == 8 && (group == 16 || group == 32),
         .a_run = run_of(&p->scale_a, t->tile_m, p->ragged == JIT_GEMM_RAGGED_M),
         .b_run = run_of(&p->scale_b, t->tile_n, p->ragged == JIT_GEMM_RAGGED_N),
     };
     s.of_a = p->scale_a.block_k ? t->tile_k / s.group_k * t->tile_m / s.a_run : 0;
+    s.of_a /= s.are_bytes ? 2 : 1;
+    s.weight_loads = t->tile_k / s.group_k * t->tile_m / (s.are_bytes ? 4 : 1);
     s.zeros = p->zero.dtype != JIT_GEMM_NONE ? t->tile_k / s.group_k * t->tile_m : 0;
     s.of_b = p->scale_b.block_k ? t->tile_n / s.b_run : 0;
     s.count = (int)round_up(s.of_a + s.zeros + s.of_b, 4);
     /* A longer span takes more registers, and the first step waits for all of it. */
     const int longest = problem_promotes(p) && t->tile_m > 64 && t->residents == 1 ? 8 : 4;
     const int held = STEP_SCALES_HELD * longest;
-    s.span = (int)power_of_two_at_most(clamp64(held / max64(s.count, 1), 1, longest));
+    const int loads = s.are_bytes ? s.weight_loads : s.count;
+    s.span = (int)power_of_two_at_most(clamp64(held / max64(loads, 1), 1, longest));
     return s;
 }
 
@@ -132,6 +138,8 @@ int wgmma_lay_out(const struct problem *p, const struct tiling *t, int strips,
 
     l.end = t->stages * tell(&l, "STAGE_BYTES", a_bytes + b_bytes);
     place(&l, "STRIPS", writers * 4 * tell(&l, "STRIPS_PER_WARP", strips) * STRIP_BYTES);
+    place(&l, "NF4_TABLE",
+          tell(&l, "NF4_TABLE_BYTES", wgmma_has_nf4_table(p, t) * NF4_TABLE_BYTES));
     place(&l, "INBOX", t->cluster_k * tell(&l, "OWN_FRAGMENTS", own) * FRAGMENT_BYTES);
     place(&l, "HANDOVER", (t->warps_k - 1) * fragments * FRAGMENT_BYTES);
     place(&l, "A_HEADS", p->a.unaligned && !problem_a_is_k_major(p) ? a_lines * heads : 0);

@@ -102,6 +102,7 @@ static void write_constants(const struct multiply *multiply, const struct tiling
     source_constant(source, "B_BOX_LINES", wgmma_b_box_lines(p, t));
     source_constant(source, "GATHER_WARPS", wgmma_gather_warps(p, t));
     source_constant(source, "GROUP_K", scales.group_k);
+    source_constant(source, "BYTE_SCALES", scales.are_bytes);
     source_constant(source, "A_RUN", scales.a_run);
     source_constant(source, "B_RUN", scales.b_run);
     source_constant(source, "A_SCALES", scales.of_a);

@@ -213,7 +213,7 @@ void wgmma_propose(const struct multiply *multiply, tiling_visitor offer, void *
         t.cluster_m = t.cluster_n = t.cluster_k = 1;
         t.tile_k = (int)max64((int64_t)line_of_b * t.warps_k, longest / 2);
         for (; suits(p, &t) && t.tile_k <= longest; t.tile_k *= 2)
-            if (t.tile_k / wgmma_step_scales(p, &t).group_k * t.tile_m <= WGMMA_MAX_STEP_GROUPS)
+            if (wgmma_step_scales(p, &t).weight_loads <= WGMMA_MAX_WEIGHT_LOADS)
                 offer_widths(&proposal, t);
     }
 }

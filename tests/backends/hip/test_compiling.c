@@ -84,7 +84,8 @@ TEST(every_operation_compiles_for_each_target)
     static const char *const operations[] = {
         "bias-gelu",       "f32-nn",       "fp8-block",
         "fp8-fnuz-row-nn", "w8a16",        "grouped-w4a16-packed",
-        "grouped-k-tn",    "grouped-n-nn", "pointers-unaligned"};
+        "grouped-k-tn",    "grouped-n-nn", "pointers-unaligned",
+        "nf4-packed"};
     jit_gemm_args packing = jit_gemm_init(1, 512, 512, JIT_GEMM_NONE);
     packing.d.layout = JIT_GEMM_INTERLEAVED_1;
     packing.b.dtype = JIT_GEMM_U4;

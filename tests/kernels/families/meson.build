@@ -28,6 +28,8 @@ counted_sweeps = {
   'cdna4-fp8': ['cdna4', 'fp8', '', 4],
   'cdna4-mixed-fp8': ['cdna4', 'fp8-(row-fast|block-lines-batch)', '', 2],
   'cdna4-weights': ['cdna4', 'group32', '', 2],
+  'cdna4-tabled': ['cdna4', 'nvfp4|group48', '', 2],
+  'mma-tabled': ['mma', 'fp4|nf4|group48', '', 6],
   'mma-indirect': ['mma', 'scalars|pointers', '', 6],
   'mma-indices': ['mma', 'gather|scatter', '', 6],
   'mma-tma': ['mma', '', 'tma( swap)?$', 8],
@@ -54,6 +56,7 @@ counted_sweeps = {
   'wgmma-scattered': ['wgmma', 'scatter-(nn|experts)', '', 4],
   'wgmma-indirect': ['wgmma', 'scalars|pointers', '', 6],
   'wgmma-ping-pong': ['wgmma', '', 'ping-pong( swap)?$', 3],
+  'wgmma-tabled': ['wgmma', 'fp4|nf4|group48|group160', '', 6],
   'wgmma-teams': ['wgmma', '', 'teams', 3],
   'wgmma-unaligned': ['wgmma', 'unaligned-[ab]-', uncopied, 10],
   'wgmma-weights': ['wgmma', '^w.a16', '', 10],
@@ -68,6 +71,7 @@ counted_sweeps = {
   'tcgen05-grouped': ['tcgen05', 'grouped-(n[nt]|k)', '', 6],
   'tcgen05-peers': ['tcgen05', '^(b?f16|bias|batch|con)', 'cluster2x1x1( swap)?$', 3],
   'tcgen05-stealing': ['tcgen05', '^(b?f16|bias|con)', 'x64 .*cluster2x2x1( swap)?$', 3],
+  'tcgen05-tabled': ['tcgen05', 'fp4|nf4|group48', '128x(16|32|64)[x ]', 4],
   'tcgen05-tf32': ['tcgen05', 'tf32', '', 2],
   'tcgen05-unaligned': ['tcgen05', 'unaligned-[abs]|grouped-n-nn', uncopied, 4],
   'tcgen05-weights': ['tcgen05', '^w.a16', 'x(16|32|64)x', 4],
@@ -97,6 +101,15 @@ foreach family : is_sanitized ? [] : ['mma', 'wgmma']
     env: {'JIT_GEMM_TEST_FAMILIES': family},
     suite: 'families',
     timeout: 600,
+  )
+endforeach
+
+foreach family : is_sanitized ? [] : ['mma', 'wgmma']
+  test(
+    family + '-codes',
+    test_programs['tabled'],
+    env: {'JIT_GEMM_TEST_FAMILIES': family},
+    suite: 'families',
   )
 endforeach
 

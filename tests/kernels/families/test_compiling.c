@@ -17,6 +17,7 @@ static const char *const operations[] = {
     "fp8-block",
     "w8a16-group32-zero",
     "w4a16-packed",
+    "nvfp4-packed",
     "grouped-nt",
     "grouped-fp8-block",
     "grouped-w4a16-packed",

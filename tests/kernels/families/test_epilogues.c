@@ -65,6 +65,7 @@ static const struct forcing {
     {"wgmma", "bias-relu", RESIDUAL, "", 0},
     {"wgmma", "bf16-nt", PLACES, "swap", 0},
     {"wgmma", "fp8-block", NORM, "", 0},
+    {"wgmma", "grouped-nvfp4-packed", SWIGLU, "", FEW_ROWS},
     {"wgmma", "grouped-nt", PLACES, "", 0},
     {"wgmma", "grouped-k-tn-16-bit-d", RESIDUAL, "", 0},
     {"wgmma", "bf16-nt", INTERLEAVED, "", SEVERAL_PANELS},

@@ -50,13 +50,14 @@ static bool compare(struct side *sides, const struct pick *pick, int index, int 
     return outcomes[ON_CARD] == RIGHT;
 }
 
-/* A card only approximates the smooth activations. */
+/* A card only approximates the smooth activations, and sums of nf4 are rounded. */
 static struct picks exact_picks(const struct device_info *card, int count)
 {
     struct picks picks = picks_choose(card, count);
     int kept = 0;
     for (int i = 0; i < picks.count; i++)
-        if (problem_classes[picks.items[i].class].activation <= JIT_GEMM_RELU)
+        if (problem_classes[picks.items[i].class].activation <= JIT_GEMM_RELU &&
+            problem_classes[picks.items[i].class].b_dtype != JIT_GEMM_NF4)
             picks.items[kept++] = picks.items[i];
     picks.count = kept;
     return picks;
