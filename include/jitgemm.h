@@ -78,10 +78,10 @@ typedef enum jit_gemm_dtype {
     JIT_GEMM_F32 = 1,
     JIT_GEMM_F16 = 2,
     JIT_GEMM_BF16 = 3,
-    /* FP8, for A and B together. */
+    /* FP8, for A and B together, or E4M3 for an A beside I4 weights. */
     JIT_GEMM_F8_E4M3 = 4, /* no infinities: PyTorch's float8_e4m3fn */
     JIT_GEMM_F8_E5M2 = 5,
-    /* Weights, for B alone. Signed ones are in two's complement. */
+    /* Weights, for B alone, except that A may be I8. Signed ones are in two's complement. */
     JIT_GEMM_I8 = 6,
     JIT_GEMM_U8 = 7,
     /* Two to a byte, the even element in the low half. So ld and batch_stride must be even, and an
@@ -92,7 +92,7 @@ typedef enum jit_gemm_dtype {
      * kinds above, 0x80 is the one NaN, and there are no infinities. */
     JIT_GEMM_F8_E4M3_FNUZ = 10,
     JIT_GEMM_F8_E5M2_FNUZ = 11,
-    /* For an epilogue's operands, and for indices. */
+    /* For an epilogue's operands, and for indices. A product of I8 by I8 may also be I32. */
     JIT_GEMM_I16 = 12,
     JIT_GEMM_U16 = 13,
     JIT_GEMM_I32 = 14,
@@ -361,6 +361,18 @@ static inline jit_gemm_operand jit_gemm_number(double number)
 /* The columns that D has under this epilogue, for a product with this N. -1 if it has no D. */
 JIT_GEMM_API int64_t jit_gemm_epilogue_d_columns(const jit_gemm_epilogue *epilogue, int64_t n);
 
+/* Asks the plan to round an f16 or bf16 A to 8 bits, and to multiply those codes by B. Each row, or
+ * block of a row, gets the scale s = max(m / L, 2^-126), where m is its largest magnitude and L is
+ * the type's: 127, 448 or 240. An element x gets the code nearest to x * (1 / s), with ties to
+ * even. All of that is in fp32. An infinity or a NaN makes s NaN, and so that row of the product.
+ *
+ * The codes and scales lie in the workspace, and take about M times K bytes. A tall A is done a
+ * part at a time. scale_a must be absent, and the groups must not divide K. */
+typedef struct jit_gemm_quantising {
+    jit_gemm_dtype dtype; /* I8, F8_E4M3 or F8_E4M3_FNUZ declares it present */
+    int32_t block_k;      /* elements of a row that share a scale: 128, or 0 for all of K */
+} jit_gemm_quantising;
+
 /* As a workspace_limit: choose only among plans that need none. */
 #define JIT_GEMM_NO_WORKSPACE (-1)
 
@@ -376,6 +388,9 @@ JIT_GEMM_API int64_t jit_gemm_epilogue_d_columns(const jit_gemm_epilogue *epilog
  *                                              1x128
  *   f16, bf16       integer   A's type or f32  none              0x0, 1x0, 1xG
  *   f16, bf16       e2m1, nf4 A's type or f32  none, 0x0         0x0, 1x0, 1xG
+ *   I8              I8        f32, f16, bf16   as for FP8        as for FP8
+ *   I8, E4M3        I4        f32, f16, bf16   as for FP8        0x0, 1x0, 1x128
+ *   I8              I8        I32              none              none
  *
  * G is any multiple of 16 up to 65536. MXFP4 is e2m1 with e8m0 scales of 1x32. NVFP4 is e2m1 with
  * e4m3 scales of 1x16, and its one further scale, which multiplies the sum, is given as scale_a.
@@ -389,7 +404,10 @@ JIT_GEMM_API int64_t jit_gemm_epilogue_d_columns(const jit_gemm_epilogue *epilog
  *    as if the weights had been dequantised first.
  *  - With e2m1 and nf4, which have no zero points, the code's value and its group's scale are each
  *    rounded to A's type before that. This changes nothing in NVFP4, nor in MXFP4 with bf16.
- *  - The scales of an FP8 block multiply that block's fp32 sum, unrounded. */
+ *  - Beside an A of 8 bits, weights have no zero points and are never rounded. The scales of a
+ *    block of K multiply that block's sum.
+ *  - An I32 D is A B, or with a beta of 1 A B + C, exactly, modulo 2^32. It takes no other alpha or
+ *    beta, and no bias, activation or epilogue. */
 typedef struct jit_gemm_args {
     size_t size;
     int64_t m, n, k; /* M or N of 0 does nothing; K of 0 gives activation(beta C + bias) */
@@ -431,6 +449,8 @@ typedef struct jit_gemm_args {
     const jit_gemm_operand *operands; /* one for each of its names */
 
     jit_gemm_index gather, scatter;
+
+    jit_gemm_quantising quantise_a; /* A then counts as of that type, in the table above */
 } jit_gemm_args;
 
 /* One product of packed, row-major matrices of one type, with alpha 1 and beta 0. */

@@ -47,6 +47,7 @@ programs = {
   'problem/groups': {},
   'problem/indices': {},
   'problem/indirect': {},
+  'problem/integers': {},
   'problem/language': {},
   'problem/quantised': {},
   'problem/tabled': {},

@@ -22,7 +22,8 @@ enum feature {
     FEATURE_WMMA_RDNA3 = 1 << 12,      /* v_wmma 16x16x16, in f16 and bf16 */
     FEATURE_WMMA_RDNA4 = 1 << 13,      /* the same, with other lanes */
     FEATURE_MMA_TMA = 1 << 14,         /* tensor maps, clusters and setmaxnreg, beside mma.sync */
-    FEATURE_MFMA_K32 = 1 << 15, /* v_mfma 16x16x32 in f16 and bf16, and 16x16x128 in OCP's FP8 */
+    FEATURE_MFMA_K32 = 1 << 15,   /* v_mfma 16x16x32 in f16 and bf16, and 16x16x128 in OCP's FP8 */
+    FEATURE_TCGEN05_I8 = 1 << 16, /* its kind::i8 */
 };
 
 struct target {

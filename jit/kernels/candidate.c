@@ -26,7 +26,7 @@ unsigned candidate_kind(const struct candidate *c)
 
 struct candidate_name candidate_name(const struct candidate *c)
 {
-    static const char *const a_copies[] = {"", " align-a", " transpose-a"};
+    static const char *const a_copies[] = {"", " align-a", " transpose-a", " interleave-a"};
     static const char *const b_copies[] = {"", " align-b", " transpose-b", " interleave-b"};
     static const char *const finishings[] = {"", " finish", " strips"};
     if (!c->family)

@@ -1,6 +1,6 @@
 /* Puts a candidate's steps in order. For each chunk of K:
  *
- *     [copy A]  [copy B]  multiply        and after the last chunk:  [reduce]
+ *     [copy or quantise A]  [copy B]  multiply        and after the last chunk:  [reduce]
  *
  * With splits or chunks, the multiply adds into fp32 partial sums in the workspace, and the
  * reduction applies the epilogue, once. A plan that packs weights has just that one step.
@@ -9,7 +9,8 @@
  *
  *     finish  [gather]                    which run the caller's epilogue, and its reductions
  *
- * One that runs the epilogue in strips needs only the gather. */
+ * One that runs the epilogue in strips needs only the gather. A tall A is also quantised in panels.
+ */
 #include "jit/kernels/compose.h"
 
 #include "jit/base/error.h"
@@ -26,7 +27,7 @@ double candidate_workspace_bytes(const struct candidate *c, const struct problem
     const struct problem product = candidate_product(c, problem), *p = &product;
     const int64_t k = chunk_length(c, p);
     return aligned(copy_bytes(c, p, SIDE_A, k)) + aligned(copy_bytes(c, p, SIDE_B, k)) +
-           aligned(reduce_bytes(c, p)) + finish_bytes(c, problem);
+           quantise_bytes(c, problem) + aligned(reduce_bytes(c, p)) + finish_bytes(c, problem);
 }
 
 double candidate_estimate_us(const struct candidate *c, const struct problem *problem,
@@ -40,7 +41,7 @@ double candidate_estimate_us(const struct candidate *c, const struct problem *pr
     const double chunk_us = c->family->estimate_us(&multiply, &c->tiling) +
                             copy_us(c, p, SIDE_A, k, rate) + copy_us(c, p, SIDE_B, k, rate);
     const double chunks = c->chunk_k > 0 ? (double)p->k / (double)k : 1;
-    return epilogue_us(c, problem, device, rate) +
+    return quantise_us(p, rate) + epilogue_us(c, problem, device, rate) +
            (candidate_has_partial_sums(c) ? reduce_end_us(c, p, chunks * chunk_us, rate)
                                           : chunk_us);
 }
@@ -50,6 +51,7 @@ static void add_product(struct composer *c)
     const struct multiply multiply = candidate_multiply(c->candidate, c->problem, c->device);
     const bool reduces = candidate_has_partial_sums(c->candidate);
     multiply_bind_chunk(c);
+    quantise_add(c);
     copy_add(c, SIDE_A);
     copy_add(c, SIDE_B);
     if (reduces)
@@ -69,6 +71,8 @@ jit_gemm_status candidate_compose(const struct candidate *candidate, const struc
     const struct bindings *call = &c.builder.call;
     if (candidate->family)
         plan_take_operands(&c.builder, problem);
+    if (!problem->epilogue && quantises_in_panels(candidate, problem))
+        panels_begin(&c);
     if (candidate->finishing == APART)
         finish_add(&c, add_product);
     else if (candidate->finishing == IN_STRIPS)
@@ -76,7 +80,7 @@ jit_gemm_status candidate_compose(const struct candidate *candidate, const struc
     else if (candidate->family)
         add_product(&c);
     else
-        pack_add(&c, call->k, call->batch, call->b, call->d);
+        pack_add(&c, SIDE_B, call->k, call->batch, call->b, call->d);
     plan_require(&c.builder, plan->workspace_bytes, 0, problem_workspace_limit(problem));
 
     plan_note_words(plan);

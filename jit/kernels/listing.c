@@ -92,8 +92,8 @@ static int64_t chunk_for_copies(const struct lister *lister)
     whole.chunk_k = 0;
     const double limit = (double)problem_workspace_limit(&lister->problem);
     /* A chunk starts at an offset from A and B, which a plan cannot add to an array's pointers.
-     * And a plan has one loop, which panels take. */
-    if (lister->problem.a.pointers || lister->problem.b.pointers ||
+     * A plan has one loop, which panels take. And A is quantised in whole rows. */
+    if (lister->problem.quantise_a || lister->problem.a.pointers || lister->problem.b.pointers ||
         whole.finishing != IN_REGISTERS || !may_part_k(&lister->problem) ||
         candidate_workspace_bytes(&whole, &lister->largest) <= limit)
         return 0;
@@ -108,6 +108,13 @@ static int64_t chunk_for_copies(const struct lister *lister)
     return round_up(divide_up(k, divide_up(k, most - SPLIT_K_MULTIPLE)), SPLIT_K_MULTIPLE);
 }
 
+/* Does it have no fast way but interleaved? Two factors of i8 are copied as two of FP8 are. */
+static bool is_for_interleaving(const struct problem *p, const struct matrix_class *matrix)
+{
+    return matrix == &p->b && dtype_is_integer(matrix->dtype) &&
+           (matrix->dtype != problem_a_dtype(p) || matrix->layout > JIT_GEMM_COL_MAJOR);
+}
+
 static bool copy_may_pay(const struct lister *lister, const struct matrix_class *matrix,
                          unsigned sizes, bool k_major, enum repack repack)
 {
@@ -120,9 +127,9 @@ static bool copy_may_pay(const struct lister *lister, const struct matrix_class 
         return false;
     if (lister->problem.gather && sizes & SPANS_M) /* nor hold the gathered rows */
         return false;
-    if (dtype_is_integer(matrix->dtype) || repack == REPACK_INTERLEAVED)
-        return dtype_is_integer(matrix->dtype) && repack == REPACK_INTERLEAVED &&
-               (matrix->unaligned || !k_major);
+    const bool interleaves = is_for_interleaving(&lister->problem, matrix);
+    if (interleaves || repack == REPACK_INTERLEAVED)
+        return interleaves && repack == REPACK_INTERLEAVED && (matrix->unaligned || !k_major);
     if (repack == REPACK_TRANSPOSED && k_major)
         return lister->current.family->transposes_deep_k && matrix == &lister->problem.b &&
                dtype_bytes(matrix->dtype) == 2 && problem_has_deep_k(&lister->problem);
@@ -132,12 +139,29 @@ static bool copy_may_pay(const struct lister *lister, const struct matrix_class 
     return repack == REPACK_ALIGNED ? is_awkward : is_awkward || needs_k_major;
 }
 
+/* An 8-bit A may take the order of interleaved weights. That costs nothing where the plan makes its
+ * codes, and is otherwise the only way that i8 weights of that layout reach the matrix cores. */
+static bool repack_of_a_may_pay(const struct lister *lister)
+{
+    const struct problem *p = &lister->problem;
+    const struct candidate *c = &lister->current;
+    const bool follows =
+        problem_is_8_bit(p) && c->family != &portable_family &&
+        (p->b.layout == JIT_GEMM_INTERLEAVED_1 || c->repack_b == REPACK_INTERLEAVED);
+    if (p->quantise_a)
+        return c->repack_a == (follows ? REPACK_INTERLEAVED : REPACK_NONE);
+    if (follows && p->a.dtype == p->b.dtype)
+        return c->repack_a == REPACK_INTERLEAVED && !p->a.pointers && !p->gather &&
+               !spans_ragged(SPANS_MK, p);
+    return copy_may_pay(lister, &p->a, SPANS_MK, problem_a_is_k_major(p), c->repack_a);
+}
+
 static bool is_fit_for(const struct family *family, const struct problem *problem)
 {
     return (family->batch_invariant || !problem->batch_invariant) &&
            (family->takes_groups || !problem->ragged) &&
            (family->takes_indices || !problem_has_indices(problem)) &&
-           (family->takes_fnuz || !dtype_is_fnuz(problem->a.dtype));
+           (family->takes_fnuz || !dtype_is_fnuz(problem_a_dtype(problem)));
 }
 
 static void list_family(struct lister *lister, const struct family *family,
@@ -154,7 +178,7 @@ static void list_family(struct lister *lister, const struct family *family,
             .repack_a = (enum repack)(choice / 2 % REPACK_COUNT),
             .repack_b = (enum repack)(choice / 2 / REPACK_COUNT),
         };
-        if (!copy_may_pay(lister, &p->a, SPANS_M | SPANS_K, problem_a_is_k_major(p), c->repack_a) ||
+        if (!repack_of_a_may_pay(lister) ||
             !copy_may_pay(lister, &p->b, SPANS_K | SPANS_N, problem_b_is_k_major(p), c->repack_b))
             continue;
         c->chunk_k = chunk_for_copies(lister);
@@ -175,7 +199,8 @@ static int compare_estimates(const void *left, const void *right)
 
 bool shuns_scalar_kernels(const struct problem *problem, const struct device_info *device)
 {
-    return !(device->target.features & FEATURE_HAS_RUN) && dtype_bits(problem->a.dtype) == 16;
+    return !(device->target.features & FEATURE_HAS_RUN) &&
+           dtype_bits(problem_a_dtype(problem)) == 16;
 }
 
 /* `offering` has the families that have been listed, and had candidates. */
@@ -255,6 +280,12 @@ jit_gemm_status candidates_admit(const struct problem *problem, const struct dev
     }
     free(candidates->items);
     *candidates = (struct candidates){0};
+    const struct candidate least = {.finishing = problem->epilogue ? APART : IN_REGISTERS};
+    const double for_codes = quantise_bytes(&least, &lister.largest);
+    if (!lister.out_of_memory && for_codes > (double)problem_workspace_limit(problem))
+        return FAIL(JIT_GEMM_UNSUPPORTED,
+                    "quantise_a needs %.0f bytes of workspace, which is over the limit of %s",
+                    for_codes, problem_text(problem).text);
     const double needed = finish_bytes(&(struct candidate){.finishing = APART}, &lister.largest);
     if (!lister.out_of_memory && needed > (double)problem_workspace_limit(problem) &&
         !epilogue_is_fusable(problem))

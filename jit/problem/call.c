@@ -5,6 +5,7 @@
 #include "jit/problem/epilogue/arrays.h"
 #include "jit/problem/groups.h"
 #include "jit/problem/indices.h"
+#include "jit/problem/pairings.h"
 #include "jit/problem/scales.h"
 #include "jit/problem/weights.h"
 
@@ -25,37 +26,6 @@ static jit_gemm_status check_scalars(const jit_gemm_args *g)
         return INVALID("flags is %#x, of which %#x means nothing", g->flags, g->flags & ~known);
     if ((uintptr_t)g->workspace % 256 != 0)
         return INVALID("workspace is %p: it must be a multiple of 256", g->workspace);
-    return JIT_GEMM_OK;
-}
-
-static jit_gemm_status check_factor_dtypes(jit_gemm_dtype a, jit_gemm_dtype b)
-{
-    if (!dtype_is_among(a, DTYPE_ANY))
-        return INVALID("a.dtype is %d: it must be JIT_GEMM_F32, _F16, _BF16 or an FP8 type",
-                       (int)a);
-    if (!dtype_is_among(b, DTYPE_ANY))
-        return INVALID(
-            "b.dtype is %d: it must be JIT_GEMM_F32, _F16, _BF16, an FP8 type, _I8, _U8, "
-            "_I4, _U4, _F4_E2M1 or _NF4",
-            (int)b);
-    if (dtype_is_integer(a))
-        return INVALID("a.dtype is %s: only B may hold integers", dtype_names[a]);
-    if (a == b || dtypes[a].kind & dtypes[b].kind & DTYPE_FP8 ||
-        (dtype_bits(a) == 16 && dtype_is_integer(b)))
-        return JIT_GEMM_OK;
-    return INVALID(
-        "b.dtype is %s but a.dtype is %s: they must be the same, or both FP8 (and both fnuz or "
-        "neither), or integer weights with f16 or bf16",
-        dtype_names[b], dtype_names[a]);
-}
-
-static jit_gemm_status check_result_dtype(const char *name, jit_gemm_dtype dtype,
-                                          jit_gemm_dtype input)
-{
-    TRY(check_float_dtype(name, dtype));
-    if (dtype != input && dtype != JIT_GEMM_F32 && !dtype_is_fp8(input))
-        return INVALID("%s.dtype is %s: it must be f32 or the type of A, %s", name,
-                       dtype_names[dtype], dtype_names[input]);
     return JIT_GEMM_OK;
 }
 
@@ -101,7 +71,7 @@ static jit_gemm_status check_pointer_array(const char *name, jit_gemm_pointers p
                                            const jit_gemm_matrix *matrix, const jit_gemm_args *g)
 {
     TRY(check_member("pointer_arrays.", name, (int)pointers, 0, JIT_GEMM_POINTERS_ALIGNED));
-    if (g->groups.ragged || dtype_is_integer(matrix->dtype))
+    if (g->groups.ragged || (matrix == &g->b && dtype_is_integer(matrix->dtype)))
         return INVALID("pointer_arrays.%s is set, but %s take no arrays of pointers", name,
                        g->groups.ragged ? "groups" : "integer weights");
     if ((uintptr_t)matrix->data % sizeof(void *) != 0)
@@ -131,7 +101,7 @@ static jit_gemm_status read_matrix(const struct operand_row *row, const jit_gemm
     const int64_t columns = is_d                   ? problem_d_columns(&call->problem, g->n)
                             : row->spans & SPANS_N ? g->n
                                                    : g->k;
-    if (dtype_is_integer(matrix->dtype) && !is_d)
+    if (row->role == ROLE_WEIGHTS && dtype_is_integer(matrix->dtype))
         return weights_read(name, matrix, batch, rows, columns, class, at);
     if (matrix->layout != JIT_GEMM_ROW_MAJOR && matrix->layout != JIT_GEMM_COL_MAJOR)
         return INVALID("%s.layout is %d: it must be JIT_GEMM_ROW_MAJOR or JIT_GEMM_COL_MAJOR, "
@@ -170,14 +140,15 @@ static jit_gemm_status read_matrix(const struct operand_row *row, const jit_gemm
 static jit_gemm_status read_factors(const jit_gemm_args *g, struct call *call)
 {
     struct problem *p = &call->problem;
-    TRY(check_factor_dtypes(g->a.dtype, g->b.dtype));
+    TRY(check_factor_dtypes(g));
     UNROLL_EACH_OPERAND (row) {
         const jit_gemm_scale *scale = operand_given(row, g);
         if (row->form == FORM_MATRIX && row->spans & SPANS_K)
             TRY(read_matrix(row, g, call));
         else if (row->form == FORM_SCALE)
             TRY(scale->dtype ? scale_read(row, g, call) : check_no_data(row->name, scale->data));
-        if (row == &operand_rows[OPERAND_SCALE_B] && dtype_is_integer(g->b.dtype) && !scale->dtype)
+        if (row == &operand_rows[OPERAND_SCALE_B] && dtype_is_integer(g->b.dtype) &&
+            !scale->dtype && g->b.dtype != args_a_dtype(g))
             return INVALID("scale_b.dtype is JIT_GEMM_NONE, but weights of %s need a scale",
                            dtype_names[g->b.dtype]);
     }
@@ -192,7 +163,9 @@ static jit_gemm_status read_factors(const jit_gemm_args *g, struct call *call)
     p->b.constant = (g->flags & JIT_GEMM_CONSTANT_B) != 0;
     p->batch_invariant = (g->flags & JIT_GEMM_BATCH_INVARIANT) != 0;
     p->tf32 = g->flags & JIT_GEMM_ALLOW_TF32 && g->a.dtype == JIT_GEMM_F32 && !p->batch_invariant;
-    p->fast_accumulation = g->flags & JIT_GEMM_FAST_ACCUMULATION && dtype_is_fp8(g->b.dtype);
+    p->fast_accumulation = g->flags & JIT_GEMM_FAST_ACCUMULATION && dtype_is_fp8(args_a_dtype(g));
+    p->quantise_a = g->quantise_a.dtype;
+    p->quantise_a_block_k = g->quantise_a.block_k;
     return JIT_GEMM_OK;
 }
 
@@ -201,7 +174,7 @@ static jit_gemm_status read_d(const jit_gemm_args *g, struct call *call)
     if (problem_d_columns(&call->problem, g->n) < 0)
         return JIT_GEMM_OK;
     if (!g->epilogue)
-        TRY(check_result_dtype("d", g->d.dtype, g->a.dtype));
+        TRY(check_result_dtype("d", g->d.dtype, g));
     else if (!dtype_is_among(g->d.dtype, DTYPE_ANY) || dtype_bits(g->d.dtype) < 8)
         return INVALID("d.dtype is %d: it must be f32, f16, bf16, an FP8 type, i8 or u8",
                        (int)g->d.dtype);
@@ -219,7 +192,7 @@ static jit_gemm_status read_results(jit_gemm_args *g, bool separate_c, struct ca
         if (problem_d_columns(&call->problem, g->n) != g->n)
             return INVALID(
                 "c.data is NULL, but D cannot be C: the epilogue gives it other columns");
-        TRY(check_result_dtype("d", g->d.dtype, g->a.dtype));
+        TRY(check_result_dtype("d", g->d.dtype, g));
     }
     if (!separate_c) {
         call->problem.c = call->problem.d;
@@ -228,7 +201,7 @@ static jit_gemm_status read_results(jit_gemm_args *g, bool separate_c, struct ca
     }
     if (g->c.dtype == JIT_GEMM_NONE)
         g->c.dtype = g->d.dtype;
-    TRY(check_result_dtype("c", g->c.dtype, g->a.dtype));
+    TRY(check_result_dtype("c", g->c.dtype, g));
     return read_matrix(&operand_rows[OPERAND_C], g, call);
 }
 

@@ -48,7 +48,7 @@ static bool turn(struct guise *guise, enum operand_name name)
     const bool by_rows = matrix->layout == JIT_GEMM_ROW_MAJOR;
     const int64_t lines = name == OPERAND_A ? (by_rows ? p->m : p->k) : (by_rows ? p->k : p->n);
     if (lines != 1 || p->ragged || operand_is_gathered(&operand_rows[name], p) || !matrix->dtype ||
-        dtype_is_integer(matrix->dtype))
+        (name == OPERAND_B && dtype_is_integer(matrix->dtype)))
         return false;
     matrix->layout = !matrix->layout;
     matrix_make_unaligned(matrix);

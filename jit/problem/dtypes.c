@@ -13,7 +13,7 @@
     X(F8_E5M2,      "e5m2",     FP8_OCP,   8, F32, "e5m2", 12, "float8_e5m2", "") \
     X(F8_E4M3_FNUZ, "e4m3fnuz", FP8_FNUZ,  8, F32, NULL,   11, "float8_e4m3fnuz", "") \
     X(F8_E5M2_FNUZ, "e5m2fnuz", FP8_FNUZ,  8, F32, NULL,   13, "float8_e5m2fnuz", "") \
-    X(I8,           "i8",       SIGNED,    8, F32, NULL,    0, "int8", "") \
+    X(I8,           "i8",       SIGNED,    8, F32, "s8",    0, "int8", "") \
     X(U8,           "u8",       UNSIGNED,  8, F32, NULL,    1, "uint8", "") \
     X(I4,           "i4",       SIGNED,    4, F32, NULL,    0, "int4", "") \
     X(U4,           "u4",       UNSIGNED,  4, F32, NULL,    1, "uint4", "") \
@@ -22,7 +22,7 @@
     X(F8_E8M0,      "e8m0",     EXPONENT,  8, F32, NULL,   14, "float8_e8m0fnu", "") \
     X(I16,          "i16",      WIDE_INTEGER, 16, F32, NULL, 0, "int16", "") \
     X(U16,          "u16",      WIDE_INTEGER, 16, F32, NULL, 1, "uint16", "") \
-    X(I32,          "i32",      WIDE_INTEGER, 32, F32, NULL, 0, "int32", "") \
+    X(I32,          "i32",      WIDE_INTEGER, 32, I32, NULL, 0, "int32", "") \
     X(U32,          "u32",      WIDE_INTEGER, 32, F32, NULL, 1, "uint32", "") \
     X(I64,          "i64",      WIDE_INTEGER, 64, F32, NULL, 0, "int64", "") \
     X(U64,          "u64",      WIDE_INTEGER, 64, F32, NULL, 1, "uint64", "") \

@@ -13,7 +13,7 @@ enum {
     DTYPE_FP8_FNUZ = 1 << 2,
     DTYPE_SIGNED = 1 << 3,
     DTYPE_UNSIGNED = 1 << 4,
-    DTYPE_WIDE_INTEGER = 1 << 5, /* these two are only for an epilogue's operands */
+    DTYPE_WIDE_INTEGER = 1 << 5, /* these two are for an epilogue's operands, and an i32 D */
     DTYPE_WIDE_FLOAT = 1 << 6,
     DTYPE_TABLED = 1 << 7,   /* an integer that picks one of 16 values */
     DTYPE_EXPONENT = 1 << 8, /* only for the scales of those */
@@ -26,7 +26,7 @@ enum {
 
 struct dtype {
     uint16_t kind, bits;
-    jit_gemm_dtype accumulator; /* in which its products are summed */
+    jit_gemm_dtype accumulator; /* in which a D of this type is summed */
     const char *ptx_name;       /* as a factor of mma and wgmma, if it can be one */
     int dlpack_code;
     const char *array_name; /* in PyTorch and NumPy */

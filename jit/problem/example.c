@@ -42,12 +42,12 @@ static void add_example(const struct operand_row *row, const struct problem *p, 
     void *given = operand_given(row, args);
     const bool is_d = row == &operand_rows[OPERAND_D];
     if (row->form == FORM_MATRIX)
-        *(jit_gemm_matrix *)given =
-            example_matrix(operand_class(row, p), row->spans & SPANS_M ? p->m : p->k,
-                           is_d                   ? problem_d_columns(p, p->n)
-                           : row->spans & SPANS_N ? p->n
-                                                  : p->k,
-                           dtype_is_integer(dtype) && !(is_d && p->epilogue));
+        *(jit_gemm_matrix *)given = example_matrix(
+            operand_class(row, p), row->spans & SPANS_M ? p->m : p->k,
+            is_d                   ? problem_d_columns(p, p->n)
+            : row->spans & SPANS_N ? p->n
+                                   : p->k,
+            dtype_is_integer(dtype) && (row->role == ROLE_WEIGHTS || problem_is_packing(p)));
     else if (row->form == FORM_VECTOR)
         *(jit_gemm_vector *)given =
             (jit_gemm_vector){.dtype = dtype,
@@ -90,6 +90,8 @@ jit_gemm_args problem_example(const struct problem *problem)
         args.epilogue = &problem_epilogue(problem)->program;
         args.operands = problem_epilogue(problem)->examples;
     }
+    args.quantise_a = (jit_gemm_quantising){(jit_gemm_dtype)problem->quantise_a,
+                                            (int32_t)min64(problem->quantise_a_block_k, INT32_MAX)};
     args.activation = (jit_gemm_activation)problem->activation;
     args.flags = (problem->tf32 ? JIT_GEMM_ALLOW_TF32 : 0) |
                  (problem->batch_invariant ? JIT_GEMM_BATCH_INVARIANT : 0) |

@@ -55,6 +55,8 @@ const struct problem_field problem_fields[] = {
     {"epilogue", AT(epilogue), NULL, 0},
     {"gather", AT(gather), NULL, 0},
     {"scatter", AT(scatter), NULL, 0},
+    {"quantise_a", AT(quantise_a), dtype_names, 0},
+    {"quantise_a_block_k", AT(quantise_a_block_k), NULL, 0},
     LATER_ARGUMENTS(SKIP_ROW, MATRIX_FIELDS, VECTOR_FIELDS, SCALE_FIELDS)
 };
 /* clang-format on */
@@ -79,6 +81,8 @@ void problem_set(struct problem *problem, const struct problem_field *field, int
 
 jit_gemm_dtype problem_any_factor_dtype(const struct problem *problem)
 {
+    if (problem->d.dtype == JIT_GEMM_I32)
+        return JIT_GEMM_I8;
     const int64_t c = problem->c.dtype;
     const int64_t d =
         dtype_is_among(problem->d.dtype, DTYPE_FLOAT) ? problem->d.dtype : JIT_GEMM_F32;

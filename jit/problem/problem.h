@@ -56,7 +56,8 @@ struct problem {
     int64_t device_alpha, device_beta; /* their types */
     int64_t epilogue;                  /* the address of its signature, or 0 */
     int64_t gather, scatter; /* 1 if the caller's A, or D, has its rows through an index */
-    int64_t swapped;         /* by problem_transposed, so that its rows are the caller's columns */
+    int64_t quantise_a, quantise_a_block_k;
+    int64_t swapped; /* by problem_transposed, so that its rows are the caller's columns */
 };
 
 static inline const struct signature *problem_epilogue(const struct problem *problem)
@@ -97,6 +98,24 @@ void problem_set(struct problem *problem, const struct problem_field *field, int
 static inline bool problem_is_quantised(const struct problem *problem)
 {
     return (dtypes[problem->a.dtype].kind | dtypes[problem->b.dtype].kind) & DTYPE_QUANTISED;
+}
+
+/* The type in which A is multiplied. */
+static inline int64_t problem_a_dtype(const struct problem *problem)
+{
+    return problem->quantise_a ? problem->quantise_a : problem->a.dtype;
+}
+
+/* Is neither factor wider than a byte? */
+static inline bool problem_is_8_bit(const struct problem *problem)
+{
+    return dtypes[problem_a_dtype(problem)].kind & DTYPE_QUANTISED &&
+           dtypes[problem->b.dtype].kind & DTYPE_QUANTISED;
+}
+
+static inline bool problem_sums_integers(const struct problem *problem)
+{
+    return dtype_is_integer(problem_a_dtype(problem)) && dtype_is_integer(problem->b.dtype);
 }
 
 static inline bool problem_has_pointer_arrays(const struct problem *problem)

@@ -3,6 +3,7 @@
 #include "jit/problem/checks.h"
 #include "jit/problem/groups.h"
 #include "jit/problem/indices.h"
+#include "jit/problem/pairings.h"
 #include "jit/problem/weights.h"
 
 #include <stdio.h>
@@ -17,8 +18,11 @@ struct rule {
     bool has_groups; /* it may also be 1xG */
 };
 
-static const struct rule fp8_a = {"an FP8 A", 3, {{0, 0}, {1, 0}, {1, 128}}, false};
-static const struct rule fp8_b = {"an FP8 B", 4, {{0, 0}, {1, 0}, {1, 128}, {128, 128}}, false};
+static const struct rule narrow_a = {"an FP8 or i8 A", 3, {{0, 0}, {1, 0}, {1, 128}}, false};
+static const struct rule narrow_b = {
+    "an FP8 or i8 B", 4, {{0, 0}, {1, 0}, {1, 128}, {128, 128}}, false};
+static const struct rule nibbles = {
+    "i4 weights beside an 8-bit A", 3, {{0, 0}, {1, 0}, {1, 128}}, false};
 static const struct rule weights = {"integer weights", 2, {{0, 0}, {1, 0}}, true};
 static const struct rule second_level = {"A beside e2m1 or nf4", 1, {{0, 0}}, false};
 
@@ -113,11 +117,14 @@ static jit_gemm_status place_scale(const struct operand_row *row, const jit_gemm
     return check_placement(name, &footprint);
 }
 
-/* NULL if B's type allows no such operand. */
-static const struct rule *rule_for(const struct operand_row *row, jit_gemm_dtype b)
+/* NULL if the factors' types allow no such operand. */
+static const struct rule *rule_for(const struct operand_row *row, jit_gemm_dtype a,
+                                   jit_gemm_dtype b)
 {
-    if (dtype_is_fp8(b) && row->role == ROLE_SCALE)
-        return row->spans & SPANS_M ? &fp8_a : &fp8_b;
+    if (dtype_bits(a) == 8 && row->role != ROLE_SCALE)
+        return NULL;
+    if (dtype_bits(a) == 8)
+        return row->spans & SPANS_M ? &narrow_a : dtype_bits(b) == 8 ? &narrow_b : &nibbles;
     if (dtype_is_tabled(b))
         return row->role != ROLE_SCALE ? NULL : row->spans & SPANS_N ? &weights : &second_level;
     return dtype_is_integer(b) && row->spans & SPANS_N ? &weights : NULL;
@@ -138,10 +145,10 @@ jit_gemm_status scale_read(const struct operand_row *row, const jit_gemm_args *g
 {
     const char *name = row->name;
     const jit_gemm_scale *scale = operand_given(row, g);
-    const struct rule *rule = rule_for(row, g->b.dtype);
+    const struct rule *rule = rule_for(row, args_a_dtype(g), g->b.dtype);
     if (!rule)
         return INVALID("%s.dtype is set, but a product of %s by %s has no %s", name,
-                       dtype_names[g->a.dtype], dtype_names[g->b.dtype], name);
+                       dtype_names[args_a_dtype(g)], dtype_names[g->b.dtype], name);
     if (row->role == ROLE_ZERO_POINT &&
         (scale->block != g->scale_b.block || scale->block_k != g->scale_b.block_k))
         return INVALID("%s.block is %" PRId64 " and %s.block_k is %" PRId64

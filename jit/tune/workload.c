@@ -89,8 +89,9 @@ static jit_gemm_status fill(const struct workload *workload, enum task task,
         return JIT_GEMM_OK;
     struct job job = {.task = task, .copies = copies, .seed = operand, .deviation = 1};
     job.views[0] = workload->job.views[operand];
-    /* Scales bring weights to about 1, and differ enough that taking the wrong one shows. */
-    const int64_t weights = workload->shape.b.dtype;
+    /* Scales bring integers to about 1, and differ enough that taking the wrong one shows. */
+    const int64_t weights =
+        operand == OPERAND_SCALE_A ? workload->shape.a.dtype : workload->shape.b.dtype;
     const double codes = dtype_is_integer(weights) ? 1 << dtype_bits(weights) : 4;
     if (operand_rows[operand].role == ROLE_SCALE) {
         job.mean = 4 / codes;
@@ -147,7 +148,7 @@ static double fp8_error(const struct problem *problem)
 static double sum_error(const struct problem *problem)
 {
     return 0x1p-23 * (8 + sqrt((double)problem->k) / 2) + (problem->tf32 ? 0x1p-10 : 0) +
-           (dtype_is_fp8(problem->a.dtype) ? fp8_error(problem) : 0);
+           (dtype_is_fp8(problem_a_dtype(problem)) ? fp8_error(problem) : 0);
 }
 
 static struct job describe_job(const jit_gemm_args *shape, const struct call *call)
@@ -160,6 +161,8 @@ static struct job describe_job(const jit_gemm_args *shape, const struct call *ca
         .batch = p->batch,
         .activation = p->activation,
         .ragged = p->ragged,
+        .quantise_a = p->quantise_a,
+        .quantise_a_block_k = p->quantise_a_block_k,
         .alpha = p->k > 0 ? shape->alpha : 0,
         .beta = shape->beta,
         .sum_error = sum_error(p),
@@ -401,7 +404,10 @@ static jit_gemm_status judge(const struct workload *w, enum task task, struct ve
     if (task == TASK_COMPARE) {
         struct expectation e;
         TRY(backend->copy(&e, job.expected + wrong, sizeof e, w->shape.stream));
-        snprintf(fault, sizeof fault, "%.8g, not %.8g within %.3g", e.found, e.value, e.bound);
+        if (w->shape.d.dtype == JIT_GEMM_I32)
+            snprintf(fault, sizeof fault, "%d, not %d", e.found_whole, e.whole);
+        else
+            snprintf(fault, sizeof fault, "%.8g, not %.8g within %.3g", e.found, e.value, e.bound);
     }
     verdict->right = false;
     snprintf(verdict->text, sizeof verdict->text,

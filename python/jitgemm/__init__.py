@@ -74,7 +74,8 @@ class Options(TypedDict, total=False):
     activation: Activation | None
     out_dtype: object
     """One of "f32", "f16" and "bf16", or that dtype of PyTorch, NumPy or CuPy. By default a's type,
-    or bf16 for FP8. With an epilogue it may also be FP8, "i8" or "u8"."""
+    or bf16 for 8 bits. With an epilogue it may also be FP8, "i8" or "u8". A product of int8 by int8
+    with no scales is by default "i32", which is exact."""
 
     epilogue: str | None
     """What to make of each element, such as "d = silu(acc0) * acc1". If it assigns no `d`, the call
@@ -98,6 +99,10 @@ class Options(TypedDict, total=False):
     """What b's integers hold. With 4 bits, b is bytes [K / 2, N] with a stride of 1 along K."""
     b_layout: Literal["interleaved_1"] | _CheckpointLayout | None
     """b is a checkpoint's `qweight`, or the bare `codes` of a `Weights`."""
+    quantise_a: Literal["i8", "e4m3", "e4m3fnuz"] | None
+    """Rounds an f16 or bf16 `a` to this type on its way, with a scale for each row."""
+    quantise_a_block_k: int | None
+    """If 128, it has a scale for each 128 of a row instead."""
 
     offsets: Array | None
     """Where each of G groups ends, in int32: along M if b is [G, K, N], along N if a is [G, M, K],

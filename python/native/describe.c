@@ -440,6 +440,15 @@ static bool read_views(const struct request *request, const struct shape *batch,
     return true;
 }
 
+static jit_gemm_dtype default_result_dtype(const struct request *request)
+{
+    const jit_gemm_dtype a = request->tensors[A].dtype;
+    const bool is_scaled = request->arrays[SCALE_A] || request->arrays[SCALE_B];
+    if (a == JIT_GEMM_I8 && !is_scaled && !request->args.epilogue)
+        return JIT_GEMM_I32;
+    return dtype_bits(a) == 8 ? JIT_GEMM_BF16 : a;
+}
+
 bool product_read(struct request *request, struct product *product)
 {
     const struct tensor *a = &request->tensors[A], *b = &request->tensors[B];
@@ -464,7 +473,7 @@ bool product_read(struct request *request, struct product *product)
     if (!read_out(request, product))
         return false;
     if (!g->d.dtype)
-        g->d.dtype = dtype_is_fp8(a->dtype) ? JIT_GEMM_BF16 : a->dtype;
+        g->d.dtype = default_result_dtype(request);
     restore_reduced_axes(request, &product->result);
     widen_vectors(request, product->result.rank);
     return read_views(request, &batch, product->views) &&

@@ -8,7 +8,9 @@
 static struct role role_of(const struct request *request, enum argument operand)
 {
     static const unsigned takes_besides_floats[ROLE_RESULT + 1] = {
-        [ROLE_FACTOR] = DTYPE_FP8, [ROLE_WEIGHTS] = DTYPE_ANY | WORDS, [ROLE_ZERO_POINT] = WORDS};
+        [ROLE_FACTOR] = DTYPE_FP8 | ONLY_I8,
+        [ROLE_WEIGHTS] = DTYPE_ANY | WORDS,
+        [ROLE_ZERO_POINT] = WORDS};
     const jit_gemm_epilogue *epilogue = request->args.epilogue;
     if (operand >= NAMED) {
         const bool is_output = epilogue_value_of(epilogue, (int)(operand - NAMED));
@@ -18,7 +20,9 @@ static struct role role_of(const struct request *request, enum argument operand)
     if (operand == OFFSETS)
         return (struct role){.name = "offsets", .takes = WORDS};
     if (operand == OUT)
-        return (struct role){"out", epilogue ? DTYPE_ANY : DTYPE_FLOAT, true};
+        return (struct role){"out", epilogue ? DTYPE_ANY : DTYPE_FLOAT | ONLY_I32, true};
+    if (operand == C)
+        return (struct role){.name = "c", .takes = DTYPE_FLOAT | ONLY_I32};
     const struct operand_row *row = &operand_rows[operand];
     if (operand == SCALE_B && dtype_is_tabled(request->args.b.dtype))
         return (struct role){row->name,
@@ -29,13 +33,15 @@ static struct role role_of(const struct request *request, enum argument operand)
 /* ---- Keywords ---- */
 
 /* The words of a shapes file, each at the value that it stands for. */
-enum { MAX_WORDS = 10 };
+enum { MAX_WORDS = 12 };
 typedef const char *const words[MAX_WORDS];
 
 /* GPTQ v2 has GPTQ's layout, and differs only in its qzeros. */
 enum { GPTQ_V2 = MAX_WORDS - 1 };
 static words weight_layouts = {
     [JIT_GEMM_INTERLEAVED_1] = "interleaved_1", "gptq", "awq", [GPTQ_V2] = "gptq_v2"};
+static words codes_of_a = {
+    [JIT_GEMM_F8_E4M3] = "e4m3", [JIT_GEMM_I8] = "i8", [JIT_GEMM_F8_E4M3_FNUZ] = "e4m3fnuz"};
 static words varyings = {"m", "n", "k", "none", "all"};
 
 enum kind {
@@ -67,6 +73,8 @@ static const struct keyword {
     {"b_layout", LAYOUT, FIELD(b.layout), weight_layouts},
     {"k_range", RANGE, offsetof(struct request, k_range), NULL},
     {"group", GROUP, offsetof(struct request, group), NULL},
+    {"quantise_a", WORD, FIELD(quantise_a.dtype), codes_of_a},
+    {"quantise_a_block_k", INT32, FIELD(quantise_a.block_k), NULL},
     {"varying", WORD, FIELD(varying), varyings},
     {"tf32", FLAG, JIT_GEMM_ALLOW_TF32, NULL},
     {"fast_accumulation", FLAG, JIT_GEMM_FAST_ACCUMULATION, NULL},
@@ -90,9 +98,10 @@ static const char *word_of(const struct keyword *keyword, unsigned value)
         return value < (unsigned)activation_count ? activation_names[value] : NULL;
     if (keyword->words)
         return value < MAX_WORDS ? keyword->words[value] : NULL;
-    const bool is_taken = keyword->kind == DTYPE
-                              ? dtype_is_among(value, DTYPE_ANY) && dtype_bits(value) >= 8
-                              : dtype_is_among(value, DTYPE_INTEGER);
+    const bool is_taken =
+        keyword->kind == DTYPE
+            ? (dtype_is_among(value, DTYPE_ANY) && dtype_bits(value) >= 8) || value == JIT_GEMM_I32
+            : dtype_is_among(value, DTYPE_INTEGER);
     return is_taken ? dtype_names[value] : NULL;
 }
 
@@ -211,8 +220,9 @@ static bool open_epilogue(struct request *request)
         if (!is_plain_number(epilogue_operand(given, i)))
             request->arrays[NAMED + i] = epilogue_operand(given, i);
     return given->parsed || !dtype_is_among(out_dtype, DTYPE_QUANTISED) ||
-           INVALID("out_dtype is %s: without an epilogue it must be one of 'f32', 'f16', 'bf16'",
-                   dtype_names[out_dtype]);
+           INVALID(
+               "out_dtype is %s: without an epilogue it must be one of 'f32', 'f16', 'bf16', 'i32'",
+               dtype_names[out_dtype]);
 }
 
 bool request_open(struct request *request, PyObject *a, PyObject *b, PyObject *out,

@@ -85,7 +85,8 @@ bool array_stream(PyObject *array, struct library library, struct dl_device devi
 /* Narrower elements come packed in bytes or words. */
 static bool role_takes(const struct role *role, jit_gemm_dtype dtype)
 {
-    return dtypes[dtype].kind & role->takes && dtype_bits(dtype) >= 8;
+    const unsigned alone = dtype == JIT_GEMM_I8 ? ONLY_I8 : dtype == JIT_GEMM_I32 ? ONLY_I32 : 0;
+    return (dtypes[dtype].kind | alone) & role->takes && dtype_bits(dtype) >= 8;
 }
 
 struct type_names {

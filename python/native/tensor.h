@@ -20,9 +20,9 @@ struct library {
     const struct dl_exchange *exchange;                  /* may be NULL */
 };
 
-/* Two more kinds of element: 32-bit integers as offsets or as packed codes, and booleans, which are
- * read as bytes. */
-enum { WORDS = 1 << 16, BOOLEANS = 1 << 17 };
+/* More kinds of element: 32-bit integers as offsets or as packed codes, booleans, which are read as
+ * bytes, and one type out of a wider kind. */
+enum { WORDS = 1 << 16, BOOLEANS = 1 << 17, ONLY_I8 = 1 << 18, ONLY_I32 = 1 << 19 };
 
 /* What an array stands for in a call. */
 struct role {

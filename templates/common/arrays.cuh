@@ -1,8 +1,6 @@
 // Reading and writing the elements of an epilogue's operands, which may have any type.
 #include "templates/common/types.cuh"
 
-#ifdef EPILOGUE_PROGRAM
-
 // Those that C++ has. U64's largest stands for all that a long long cannot hold.
 template <class T, long long ITS_LEAST, long long ITS_MOST> struct whole_type {
     using type = T;
@@ -117,5 +115,3 @@ template <int TYPE> DEVICE void store_integer(void *data, long long index, long 
     else
         store_real<TYPE>(data, index, (float)value);
 }
-
-#endif

@@ -3,7 +3,7 @@
 // MINUS_128, a pair.
 #include "templates/common/types.cuh"
 
-constexpr int PAIR_TYPE = IS_INTEGER<A_TYPE> ? B_TYPE : BF16; // this must compile for FP8 too
+constexpr int PAIR_TYPE = B_TYPE == F16 ? F16 : BF16; // this must compile for any B
 
 // Does q - zero come out the same in B's 16 bits as in fp32? (In f16, a bf16 zero point is rounded
 // only where it is too small to change any q but 0.)

@@ -4,7 +4,7 @@
 #include "templates/common/program.cuh"
 #include "templates/common/scales.cuh"
 
-using accumulator = traits<B_TYPE>::accumulator;
+using accumulator = value_in<D_TYPE>;
 using accumulators4 = four_of<accumulator>;
 
 // What is known of one element. Its place is in the caller's D, even if the kernel is SWAPPED, and
@@ -30,6 +30,8 @@ template <int TYPE> DEVICE float scalar_of(float from_host, const char *on_devic
 // Kernels are compiled without contraction, so every one of them rounds at the same places.
 DEVICE accumulator value_of(const arguments &args, const element &e)
 {
+    if constexpr (D_TYPE == I32)
+        return e.sum + e.c;
     // The host leaves A and B out if its own alpha is 0.
     const accumulator sum = ALPHA_TYPE != NONE && e.alpha == 0 ? 0 : e.sum;
     accumulator x = BIAS_TYPE == NONE ? e.alpha * sum : fmaf(e.alpha, sum, e.bias);

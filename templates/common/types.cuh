@@ -4,12 +4,12 @@
 
 // Numbered as in jitgemm.h. The order means nothing.
 enum { NONE, F32, F16, BF16, E4M3, E5M2, I8, U8, I4, U4, E4M3_FNUZ, E5M2_FNUZ };
-enum { I16 = E5M2_FNUZ + 1, U16, I32, U32, I64, U64, F64 }; // which only arrays.cuh knows
+enum { I16 = E5M2_FNUZ + 1, U16, I32, U32, I64, U64, F64 }; // arrays.cuh knows them all
 enum { E2M1 = F64 + 1, NF4, E8M0 };
 
-enum type_kind { FLOATING, FP8_OCP, FP8_FNUZ, SIGNED, UNSIGNED, TABLED, EXPONENT };
+enum type_kind { FLOATING, FP8_OCP, FP8_FNUZ, SIGNED, UNSIGNED, TABLED, EXPONENT, EXACT_SUM };
 
-// A `Unit` of memory holds one element, or several. Products are summed in an `Accumulator`.
+// A `Unit` of memory holds one element, or several. A D of it is summed in an `Accumulator`.
 template <type_kind ITS_KIND, int ITS_BITS, class Unit, class Accumulator = float> struct type_of {
     enum { KIND = ITS_KIND, BITS = ITS_BITS };
     using unit = Unit;
@@ -131,6 +131,19 @@ template <> struct traits<E8M0> : type_of<EXPONENT, 8, unsigned char> {
     }
 };
 
+// Unsigned, so that its sums wrap.
+template <> struct traits<I32> : type_of<EXACT_SUM, 32, unsigned, unsigned> {
+    static MEMBER unsigned decode(unsigned bits)
+    {
+        return bits;
+    }
+
+    static MEMBER unsigned encode(const unsigned *values)
+    {
+        return values[0];
+    }
+};
+
 template <> struct traits<E4M3_FNUZ> : fnuz_type<3> {
 };
 template <> struct traits<E5M2_FNUZ> : fnuz_type<2> {
@@ -146,6 +159,7 @@ template <> struct traits<U4> : integer_type<UNSIGNED, 4> {
 template <> struct traits<NONE> : traits<BF16> {
 }; // code for an absent operand must still compile
 
+template <int TYPE> using value_in = typename traits<TYPE>::accumulator;
 template <int TYPE> constexpr int BITS = traits<TYPE>::BITS;
 template <int TYPE> constexpr int BYTES = (BITS<TYPE> + 7) / 8;
 template <int TYPE, int KIND> constexpr bool IS = traits<TYPE>::KIND == KIND;
@@ -185,15 +199,15 @@ template <class T> DEVICE T divide_up(T x, int y)
     return (x + (y - 1)) / y;
 }
 
-template <int TYPE> DEVICE float decode(unsigned bits)
+template <int TYPE> DEVICE value_in<TYPE> decode(unsigned bits)
 {
     return traits<TYPE>::decode(bits);
 }
 
 // A word that starts with one value, or two.
-template <int TYPE> DEVICE unsigned encode(float first, float second = 0)
+template <int TYPE> DEVICE unsigned encode(value_in<TYPE> first, value_in<TYPE> second = 0)
 {
-    const float values[4] = {first, second};
+    const value_in<TYPE> values[4] = {first, second};
     return traits<TYPE>::encode(values);
 }
 
@@ -215,12 +229,12 @@ template <int TYPE> DEVICE void store_bits(void *data, long long index, unsigned
     ((unit *)data)[index] = (unit)bits;
 }
 
-template <int TYPE> DEVICE float load(const void *data, long long index)
+template <int TYPE> DEVICE value_in<TYPE> load(const void *data, long long index)
 {
     return decode<TYPE>(load_bits<TYPE>(data, index));
 }
 
-template <int TYPE> DEVICE void store(void *data, long long index, float value)
+template <int TYPE> DEVICE void store(void *data, long long index, value_in<TYPE> value)
 {
     store_bits<TYPE>(data, index, encode<TYPE>(value));
 }

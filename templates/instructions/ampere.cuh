@@ -65,6 +65,15 @@ DEVICE void mma(floats4 &d, const words<4> &a, const words<2> &b)
                    "r"(b.at[1]));
 }
 
+DEVICE void mma(words<4> &d, const words<4> &a, const words<2> &b)
+{
+    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"
+                 " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+r"(d.at[0]), "+r"(d.at[1]), "+r"(d.at[2]), "+r"(d.at[3])
+                 : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b.at[0]),
+                   "r"(b.at[1]));
+}
+
 DEVICE unsigned round_to_tf32(unsigned bits)
 {
     asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(float_from_bits(bits)));

@@ -67,6 +67,15 @@ DEVICE void mma(floats4 &d, const words<4> &a, const words<2> &b)
     }
 }
 
+// The same in s8, with sums that wrap. Its own products are few and small enough to sum as floats.
+DEVICE void mma(words<4> &d, const words<4> &a, const words<2> &b)
+{
+    floats4 products = {};
+    mma(products, a, b);
+    for (int i = 0; i < 4; i++)
+        d.at[i] += (int)products.at[i];
+}
+
 // To nearest, with ties away from zero.
 DEVICE unsigned round_to_tf32(unsigned bits)
 {

@@ -39,3 +39,17 @@ DEVICE void mfma(floats4 &d, const words<2> &a, const words<2> &b)
                                                           __builtin_bit_cast(long, b),
                                                           __builtin_bit_cast(four<float>, d)));
 }
+
+// In i8. CDNA 2 takes one word at a time.
+DEVICE void mfma(words<4> &d, const words<2> &a, const words<2> &b)
+{
+    four<int> sums = __builtin_bit_cast(four<int>, d);
+#ifdef __gfx90a__
+    sums = __builtin_amdgcn_mfma_i32_16x16x16i8(a.at[0], b.at[0], sums, 0, 0, 0);
+    sums = __builtin_amdgcn_mfma_i32_16x16x16i8(a.at[1], b.at[1], sums, 0, 0, 0);
+#else
+    sums = __builtin_amdgcn_mfma_i32_16x16x32_i8(__builtin_bit_cast(long, a),
+                                                 __builtin_bit_cast(long, b), sums, 0, 0, 0);
+#endif
+    d = __builtin_bit_cast(words<4>, sums);
+}

@@ -26,3 +26,12 @@ DEVICE void mfma(floats4 &d, const words<2> &a, const words<2> &b)
         d.at[i] = sum;
     }
 }
+
+// The same in i8, with sums that wrap. Its own products are few and small enough to sum as floats.
+DEVICE void mfma(words<4> &d, const words<2> &a, const words<2> &b)
+{
+    floats4 products = {};
+    mfma(products, a, b);
+    for (int i = 0; i < 4; i++)
+        d.at[i] += (int)products.at[i];
+}

@@ -29,7 +29,7 @@ DEVICE void wgmma(D &d, descriptor of_a, descriptor of_b, int accumulate)
     if constexpr (WIDTH == COLUMNS)                                   \
         asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0;\n"        \
                      "wgmma.mma_async.sync.aligned." SHAPE " {" NAMES \
-                     "}, %0, %1, p, 1, 1" WGMMA_MAJORS "; }"          \
+                     "}, %0, %1, p" WGMMA_SIGNS WGMMA_MAJORS "; }"    \
                      : "+l"(a), "+l"(b), "+r"(accumulate), __VA_ARGS__);
     EACH_WIDTH(FROM_SHARED)
 }
@@ -44,4 +44,19 @@ template <int WIDTH, class D> DEVICE void wgmma(D &d, unsigned (&a)[4], descript
                      "}, {%0, %1, %2, %3}, %4, 1, 1, 1, 0;"           \
                      : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3]), "+l"(b), __VA_ARGS__);
     EACH_WIDTH(FROM_REGISTERS)
+}
+
+// d = a b + (accumulate ? d : 0), with 8-bit factors and a in registers.
+template <int WIDTH, class D>
+DEVICE void wgmma(D &d, unsigned (&a)[4], descriptor of_b, int accumulate)
+{
+    unsigned long long b = of_b.bits();
+#define FROM_BYTES(COLUMNS, SHAPE, NAMES, ...)                                                    \
+    if constexpr (WIDTH == COLUMNS)                                                               \
+        asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0;\n"                                    \
+                     "wgmma.mma_async.sync.aligned." SHAPE " {" NAMES                             \
+                     "}, {%0, %1, %2, %3}, %4, p" WGMMA_SIGNS "; }"                               \
+                     : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3]), "+l"(b), "+r"(accumulate), \
+                       __VA_ARGS__);
+    EACH_WIDTH(FROM_BYTES)
 }

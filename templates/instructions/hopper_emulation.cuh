@@ -30,7 +30,8 @@ DEVICE void wgmma(D &d, descriptor of_a, descriptor of_b, int accumulate)
     emulate(PTX_WGMMA, (word)d, of_a.bits(), of_b.bits(), accumulate, (word)wgmma_form(WIDTH));
 }
 
-template <int WIDTH, class D> DEVICE void wgmma(D &d, unsigned (&a)[4], descriptor of_b)
+template <int WIDTH, class D>
+DEVICE void wgmma(D &d, unsigned (&a)[4], descriptor of_b, int accumulate = true)
 {
-    emulate(PTX_WGMMA, (word)d, 0, of_b.bits(), true, (word)wgmma_form(WIDTH), (word)a);
+    emulate(PTX_WGMMA, (word)d, 0, of_b.bits(), accumulate, (word)wgmma_form(WIDTH), (word)a);
 }

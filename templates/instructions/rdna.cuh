@@ -29,3 +29,24 @@ DEVICE void wmma(Sums &d, const words<WORDS> &a, const words<WORDS> &b)
                                                                  halves_of<short>(b), sums);
     d = __builtin_bit_cast(Sums, sums);
 }
+
+// In i8 the same words are 32 of K, and take two instructions.
+template <int WORDS> DEVICE void wmma(words<8> &d, const words<WORDS> &a, const words<WORDS> &b)
+{
+    struct in_two {
+        vector_of<int, WORDS / 2> at[2];
+    };
+    const in_two of_a = __builtin_bit_cast(in_two, a), of_b = __builtin_bit_cast(in_two, b);
+    constexpr bool IS_SIGNED = true, SATURATES = false;
+    auto sums = __builtin_bit_cast(vector_of<int, 8>, d);
+#pragma unroll
+    for (int i = 0; i < 2; i++) {
+        if constexpr (WORDS == 8)
+            sums = __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(IS_SIGNED, of_a.at[i], IS_SIGNED,
+                                                              of_b.at[i], sums, SATURATES);
+        else
+            sums = __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(
+                IS_SIGNED, of_a.at[i], IS_SIGNED, of_b.at[i], sums, SATURATES);
+    }
+    d = __builtin_bit_cast(words<8>, sums);
+}

@@ -29,3 +29,23 @@ DEVICE void wmma(Sums &d, const words<WORDS> &a, const words<WORDS> &b)
         d.at[r] = is_undefined ? float_from_bits(0x7fffffff) : d.at[r];
     }
 }
+
+// Twice the same in i8, with sums that wrap. Each instruction takes half of the words.
+template <int WORDS> DEVICE void wmma(words<8> &d, const words<WORDS> &a, const words<WORDS> &b)
+{
+    struct {
+        signed char a[4 * WORDS], b[4 * WORDS];
+    } own;
+    __builtin_memcpy(own.a, &a, sizeof a);
+    __builtin_memcpy(own.b, &b, sizeof b);
+    const auto *lanes = share_with_warp<32>("v_wmma", own);
+    const int h = threadIdx.x % 32 / 16, column = threadIdx.x % 16;
+    for (int r = 0; r < 8; r++) {
+        const int row = WORDS == 8 ? 2 * r + h : 8 * h + r;
+        for (int k = 0; k < 32; k++) {
+            const int half = WORDS == 8 ? h : k / 8 % 2,
+                      place = WORDS == 8 ? k : k / 16 * 8 + k % 8;
+            d.at[r] += lanes[16 * half + row].a[place] * lanes[16 * half + column].b[place];
+        }
+    }
+}

@@ -26,6 +26,13 @@ template <int COUNT> DEVICE void pin(float (&accumulators)[COUNT])
         asm volatile("" : "+f"(accumulators[i])::"memory");
 }
 
+template <int COUNT> DEVICE void pin(unsigned (&accumulators)[COUNT])
+{
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        asm volatile("" : "+r"(accumulators[i])::"memory");
+}
+
 // True in one lane of a converged warp, and always the same one.
 DEVICE bool elected()
 {

@@ -8,7 +8,7 @@ DEVICE unsigned not_hoisted(unsigned value)
     return value;
 }
 
-template <int COUNT> DEVICE void pin(float (&)[COUNT])
+template <class T, int COUNT> DEVICE void pin(T (&)[COUNT])
 {
 }
 

@@ -12,8 +12,10 @@ DEVICE void multiply_slice(warp_accumulators &accumulators, const fragments<true
         for (int i = 0; i < FRAGMENTS_M; i++)
 #pragma unroll
             for (int j = 0; j < FRAGMENTS_N; j++)
-                mfma(accumulators[i][j], {{a.bands[i].at[word], a.bands[i].at[word + 1]}},
-                     {{b.bands[j].at[word], b.bands[j].at[word + 1]}});
+                sum_into(accumulators[i][j], [&](auto &sums) {
+                    mfma(sums, {{a.bands[i].at[word], a.bands[i].at[word + 1]}},
+                         {{b.bands[j].at[word], b.bands[j].at[word + 1]}});
+                });
 }
 
 #include "templates/mma/pipeline.cuh"

@@ -1,4 +1,4 @@
-// If a kernel PROMOTES, FP8 accumulators join fp32 totals after each step, times that block's
+// If a kernel PROMOTES, sums of 8-bit products join fp32 totals after each step, times that block's
 // scales. A family includes this after its own lane_row and lane_column.
 #include "templates/mma/layout.cuh"
 
@@ -18,6 +18,8 @@ struct block_scales {
         for (int i = 0; i < ROWS; i++) {
             const long long row = top + i / LANE_ROWS * 16 + i % LANE_ROWS * LANE_ROWS_APART;
             rows[i] = PROMOTES && SCALE_A_BLOCK_K ? load_scale<true>(args, t.item, row, k) : 1;
+            if constexpr (WEIGHT_UNIT != 1)
+                rows[i] *= WEIGHT_UNIT;
         }
 #pragma unroll
         for (int j = 0; j < COLUMNS; j++) {
@@ -37,8 +39,8 @@ struct block_scales {
                 for (int own = 0; own < LANE_SUMS; own++) {
                     const float scale = rows[(i * LANE_ROWS + own / LANE_COLUMNS) % ROWS] *
                                         columns[(j * LANE_COLUMNS + own % LANE_COLUMNS) % COLUMNS];
-                    totals[i][j].at[own] =
-                        fmaf(accumulators[i][j].at[own], scale, totals[i][j].at[own]);
+                    totals[i][j].at[own] = fmaf(as_accumulator(accumulators[i][j].at[own]), scale,
+                                                totals[i][j].at[own]);
                 }
     }
 };

@@ -1,12 +1,12 @@
 // How the warps divide a tile, and how its operands lie in shared memory.
 //
 // A step takes TILE_K of K through one stage of a ring. Each warp multiplies WARP_M rows by WARP_N
-// columns over its own WARP_K of the step, a slice at a time. Only A may hold integers.
+// columns over its own WARP_K of the step, a slice at a time. Only A may be converted.
 //
 //     shared memory   | stage 0 | stage 1 | ...    each is | A: A_BYTES | B | in STAGE_BYTES
 //     line 0          | 0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 |    its pieces of 16 bytes, swizzled
 //     line 1          | 1 | 0 | 3 | 2 | 5 | 4 | 7 | 6 |
-#include "templates/common/epilogue.cuh"
+#include "templates/common/integers.cuh"
 #include "templates/common/scheduler.cuh"
 
 constexpr int WARPS = WARPS_M * WARPS_N * WARPS_K; // that multiply
@@ -31,6 +31,35 @@ template <> struct sums_of<4> {
 
 using task = tile<unsigned>;
 using warp_accumulators = sums_of<LANE_SUMS>::type[FRAGMENTS_M][FRAGMENTS_N];
+
+// Gives a fragment to a matrix instruction. Integers take the floats' places, as words.
+template <class Fragment, class Instruction>
+DEVICE void sum_into(Fragment &fragment, Instruction instruction)
+{
+    if constexpr (SUMS_INTEGERS) {
+        words<LANE_SUMS> sums;
+#pragma unroll
+        for (int i = 0; i < LANE_SUMS; i++)
+            sums.at[i] = encode<ACCUMULATOR_TYPE>(fragment.at[i]);
+        instruction(sums);
+#pragma unroll
+        for (int i = 0; i < LANE_SUMS; i++)
+            fragment.at[i] = decode<ACCUMULATOR_TYPE>(sums.at[i]);
+    } else {
+        instruction(fragment);
+    }
+}
+
+// After a tile's last step, they give those places back.
+DEVICE void settle_integers(warp_accumulators &totals)
+{
+    constexpr bool HOLDS_INTEGERS = SUMS_INTEGERS && !PROMOTES && D_TYPE != I32;
+#pragma unroll
+    for (int i = 0; i < (HOLDS_INTEGERS ? FRAGMENTS_M * FRAGMENTS_N : 0); i++)
+#pragma unroll
+        for (accumulator &sum : totals[i / FRAGMENTS_N][i % FRAGMENTS_N].at)
+            sum = as_accumulator(sum) * WEIGHT_UNIT;
+}
 
 DEVICE int lane()
 {

@@ -1,5 +1,6 @@
 // A warp's product of one slice, by mma.sync.
 #include "templates/mma/lanes.cuh"
+#include "templates/mma/nibbles.cuh"
 #include "templates/mma/weights.cuh"
 
 // The instruction would cut an f32 short, which errs twice as much and always one way.
@@ -25,9 +26,11 @@ DEVICE void multiply_slice(warp_accumulators &accumulators, const fragments<true
         const int kept = turn / RUN, other = kept % 2 ? RUN - 1 - turn % RUN : turn % RUN;
         const int i = KEEPS_A ? kept : other, j = KEEPS_A ? other : kept;
         const words<2> &upper = a.bands[2 * i], &lower = a.bands[2 * i + 1];
-        mma(accumulators[i][j],
-            {{as_multiplied(upper.at[0]), as_multiplied(lower.at[0]), as_multiplied(upper.at[1]),
-              as_multiplied(lower.at[1])}},
-            {{as_multiplied(b.bands[j].at[0]), as_multiplied(b.bands[j].at[1])}});
+        sum_into(accumulators[i][j], [&](auto &sums) {
+            mma(sums,
+                {{as_multiplied(upper.at[0]), as_multiplied(lower.at[0]),
+                  as_multiplied(upper.at[1]), as_multiplied(lower.at[1])}},
+                {{as_multiplied(b.bands[j].at[0]), as_multiplied(b.bands[j].at[1])}});
+        });
     }
 }

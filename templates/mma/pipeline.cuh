@@ -69,6 +69,7 @@ DEVICE void multiply(const arguments &args, const task &t, bool is_last, feeder 
             scales.add_scaled(totals, of_step);
     }
     ring.wait<0>();
+    settle_integers(totals);
 }
 
 KERNEL(THREADS, RESIDENTS)(const arguments whole)

@@ -15,5 +15,5 @@ DEVICE void multiply_slice(warp_accumulators &accumulators, const fragments<true
     for (int i = 0; i < FRAGMENTS_M; i++)
 #pragma unroll
         for (int j = 0; j < FRAGMENTS_N; j++)
-            wmma(accumulators[i][j], a.bands[i], b.bands[j]);
+            sum_into(accumulators[i][j], [&](auto &sums) { wmma(sums, a.bands[i], b.bands[j]); });
 }

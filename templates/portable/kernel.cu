@@ -15,8 +15,8 @@ static_assert(THREADS == SIDE * SIDE);
 // A scale multiplies each weight of a group, or else the sum of a block of K, or else the whole
 // sum.
 constexpr int BLOCK_K = SCALE_A_BLOCK_K ? SCALE_A_BLOCK_K : SCALE_B_BLOCK_K;
-constexpr bool SCALES_WEIGHTS = BLOCK_K && !IS_FP8<A_TYPE>;
-constexpr bool SCALES_BLOCKS = BLOCK_K && IS_FP8<A_TYPE>;
+constexpr bool SCALES_BLOCKS = BLOCK_K && BITS<A_TYPE> <= 8 && BITS<B_TYPE> <= 8;
+constexpr bool SCALES_WEIGHTS = BLOCK_K && !SCALES_BLOCKS;
 constexpr bool SCALES_ACCUMULATORS = !SCALES_BLOCKS && (SCALES_ROWS || SCALES_COLUMNS);
 // No step may straddle two blocks, so a group's first starts before the group does.
 constexpr bool STEPS_BACK = RAGGED_K && SCALES_BLOCKS;
@@ -28,6 +28,7 @@ template <bool IS_A> struct panel {
     static constexpr bool K_MAJOR = IS_A ? A_ROW_MAJOR : !B_ROW_MAJOR;
     static constexpr int OWN = WIDTH / SIDE, RUN = OWN < 4 ? OWN : 4;
     static constexpr int LOADS = WIDTH * TILE_K / THREADS;
+    static constexpr bool IS_WEIGHTS = IS_INTEGER<TYPE> && IS_A == SWAPPED;
     using storage = float[TILE_K][WIDTH + 4]; // padded, to spread transposing writes over the banks
 
     unsigned ahead[LOADS]; // the next step's elements, on their way while this one is multiplied
@@ -82,7 +83,7 @@ template <bool IS_A> struct panel {
         for (int i = 0; i < LOADS; i++) {
             const long long index = corner + index_of<K_MAJOR>(from, 0, place_of(i), k_of(i));
             const bool inside = place_of(i) < places && k_of(i) >= skipped && k_of(i) < depth;
-            if constexpr (IS_INTEGER<TYPE>)
+            if constexpr (IS_WEIGHTS)
                 ahead[i] = inside
                                ? float_to_bits(weight(args, item, first + place_of(i), k + k_of(i)))
                                : 0;
@@ -97,7 +98,7 @@ template <bool IS_A> struct panel {
     {
 #pragma unroll
         for (int i = 0; i < LOADS; i++)
-            shared[k_of(i)][place_of(i)] = decode<(IS_INTEGER<TYPE> ? F32 : TYPE)>(ahead[i]);
+            shared[k_of(i)][place_of(i)] = decode<(IS_WEIGHTS ? F32 : TYPE)>(ahead[i]);
     }
 
     static MEMBER int own(int position, int i)
@@ -109,6 +110,14 @@ template <bool IS_A> struct panel {
 using panel_a = panel<true>;
 using panel_b = panel<false>;
 using own_accumulators = accumulator[panel_a::OWN][panel_b::OWN];
+
+DEVICE accumulator multiply_add(float a, float b, accumulator sum)
+{
+    if constexpr (D_TYPE == I32)
+        return sum + (int)(a * b);
+    else
+        return fmaf(a, b, sum);
+}
 
 // Moves the accumulators of the block that holds k into the totals, scaled.
 DEVICE void add_scaled(const arguments &args, const tile<long long> &t, long long k,
@@ -167,8 +176,8 @@ KERNEL(THREADS, RESIDENTS)(const arguments whole)
 #pragma unroll
                     for (int j = 0; j < panel_b::OWN; j++)
                         accumulators[i][j] =
-                            fmaf(shared_a[depth][panel_a::own(y, i)],
-                                 shared_b[depth][panel_b::own(x, j)], accumulators[i][j]);
+                            multiply_add(shared_a[depth][panel_a::own(y, i)],
+                                         shared_b[depth][panel_b::own(x, j)], accumulators[i][j]);
             if constexpr (SCALES_BLOCKS)
                 if (((k + TILE_K) & (BLOCK_K - 1)) == 0 || k + TILE_K >= t.k_end)
                     add_scaled(args, t, k, accumulators, totals);

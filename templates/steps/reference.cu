@@ -6,6 +6,10 @@
 
 constexpr int TILE = 32, THREADS = 256, EACH = TILE * TILE / THREADS;
 
+// Every bit of an i32 might be right, so one that is never written must differ from the likely
+// sums.
+constexpr unsigned UNWRITTEN_I32 = 0x80808080;
+
 enum { WHOLE, ALONG_M, ALONG_N, ALONG_K }; // how groups lie
 
 DEVICE float element(const view &v, long long item, long long row, long long column)
@@ -79,7 +83,20 @@ DEVICE long long row_through(const int *index, long long row)
 
 DEVICE double quantised_a(const job &j, long long item, long long row, long long k)
 {
-    return (double)fp8_element(j.a, item, row, k) * scale_of(j.scale_a, item, row, k);
+    const float code =
+        holds_integers(j.a) ? integer_element(j.a, item, row, k) : fp8_element(j.a, item, row, k);
+    return (double)code * scale_of(j.scale_a, item, row, k);
+}
+
+// What x stands for once the plan has quantised it, if `largest` is the largest with its scale.
+DEVICE double as_quantised(const job &j, float x, float largest)
+{
+    const float limit = j.quantise_a == I8 ? 127 : j.quantise_a == E4M3 ? 448 : 240;
+    const float scale = greater(largest / limit, 0x1p-126f), code = x * (1 / scale);
+    const float binade = greater(float_from_bits(float_to_bits(code) & 0x7f800000),
+                                 j.quantise_a == E4M3 ? 0x1p-6f : 0x1p-7f);
+    const double shift = 0x1.8p52 * (j.quantise_a == I8 ? 1 : binade / 8);
+    return (code + shift - shift) * scale;
 }
 
 // Rounds where jitgemm.h says that weights are rounded.
@@ -88,6 +105,8 @@ DEVICE double quantised_b(const job &j, long long item, long long k, long long c
     const float scale = scale_of(j.scale_b, item, column, k);
     if (!holds_integers(j.b))
         return (double)fp8_element(j.b, item, k, column) * scale;
+    if (j.quantise_a || (j.a.type != F16 && j.a.type != BF16))
+        return (double)integer_element(j.b, item, k, column) * scale;
     auto rounded = [&](float x) {
         return j.a.type == F16 ? rounded_to<F16>(x) : rounded_to<BF16>(x);
     };
@@ -140,13 +159,14 @@ DEVICE void fill(const job &j)
          i += (long long)gridDim.x * THREADS) {
         const unsigned long long random = split_mix(i + (j.seed << 56));
         const float value = (float)j.mean + (float)j.deviation * normal(random);
-        const unsigned bits = j.task == TASK_POISON ? ~0u
+        const unsigned bits = j.task == TASK_POISON ? (j.a.type == I32 ? UNWRITTEN_I32 : ~0u)
+                              : j.a.type == I32     ? (unsigned)((int)random >> 4)
                               : holds_integers(j.a) ? (unsigned)random
                                                     : bits_of(j.a.type, value);
 #pragma unroll 1
         for (long long copy = 0; copy < j.copies; copy++) {
             const long long index = copy * j.a.batch_stride + i;
-            if (j.a.type == F32)
+            if (j.a.type == F32 || j.a.type == I32)
                 store_bits<F32>(j.a.data, index, bits);
             else if (j.a.type == F16 || j.a.type == BF16)
                 store_bits<F16>(j.a.data, index, bits);
@@ -170,6 +190,12 @@ DEVICE float activated(long long activation, float x)
 struct place {
     long long item, row, column;
 };
+
+DEVICE int whole_element(const view &v, place at)
+{
+    return (int)load_bits<I32>(v.data, at.item * v.batch_stride + at.row * v.row_stride +
+                                           at.column * v.column_stride);
+}
 
 DEVICE place corner_of(const job &j, long long tile)
 {
@@ -209,12 +235,17 @@ DEVICE void read_factor(const view &v, place corner, long long rows, long long c
 // s * sum_error. No activation is steeper than 1.2, and rounding to D adds half a unit.
 DEVICE expectation expectation_of(const job &j, place at, double sum, double magnitude)
 {
+    if (j.d.type == I32) {
+        expectation exact = {};
+        exact.whole = (int)((long long)sum + (j.c.type == I32 ? whole_element(j.c, at) : 0));
+        return exact;
+    }
     const double c = j.beta * element(j.c, at.item, at.row, at.column);
     const double bias = element(j.bias, at.item, at.row, at.column);
     const float value = activated(j.activation, (float)(j.alpha * sum + c + bias));
     const double error = 1.2 * j.sum_error * (fabs(j.alpha) * magnitude + fabs(c) + fabs(bias));
     const double half_unit = j.d.type == F32 ? 0x1p-22 : j.d.type == F16 ? 0x1p-11 : 0x1p-8;
-    return {value, (float)(error + 1.01 * half_unit * (fabsf(value) + error) + 0x1p-24), 0};
+    return {{value}, (float)(error + 1.01 * half_unit * (fabsf(value) + error) + 0x1p-24), {}};
 }
 
 struct range {
@@ -231,6 +262,31 @@ DEVICE range range_of(const job &j, long long item, int along, long long size)
 {
     return j.ragged == along ? range{item ? j.offsets[item - 1] : 0, j.offsets[item]}
                              : range{0, size};
+}
+
+// Rounds a square of A as the plan does. Between calls, `largest` keeps the greatest magnitude that
+// each thread has seen in its row's block.
+DEVICE void quantise_square(const job &j, place corner, double (&square)[TILE][TILE + 1])
+{
+    constexpr int SHARERS = THREADS / TILE;
+    __shared__ float largest[TILE][SHARERS];
+    const int row = threadIdx.x / SHARERS, own = threadIdx.x % SHARERS;
+    const long long block = j.quantise_a_block_k ? j.quantise_a_block_k : j.k;
+    if (corner.column % block == 0) {
+        const long long end = corner.row + row < j.m ? lesser(corner.column + block, j.k) : 0;
+        float most = 0;
+        for (long long k = corner.column + own; k < end; k += SHARERS)
+            most = greater(
+                most, fabsf(element(j.a, corner.item, row_through(j.gather, corner.row + row), k)));
+        largest[row][own] = most;
+    }
+    __syncthreads();
+    float most = 0;
+    for (int i = 0; i < SHARERS; i++)
+        most = greater(most, largest[row][i]);
+#pragma unroll 1
+    for (int k = own; k < TILE; k += SHARERS)
+        square[row][k] = as_quantised(j, (float)square[row][k], most);
 }
 
 // For those elements of a tile that belong to corner.item.
@@ -250,6 +306,8 @@ DEVICE void expect(const job &j, place corner, expectation *expected)
                     [&](auto... at) { return quantised_a(j, at...); });
         read_factor(j.b, {corner.item, k, corner.column}, depths.end, j.n, nullptr, b,
                     [&](auto... at) { return quantised_b(j, at...); });
+        if (TAKES_QUANTISED && j.quantise_a)
+            quantise_square(j, {corner.item, corner.row, k}, a);
         __syncthreads();
 #pragma unroll 4
         for (int depth = 0; depth < TILE; depth++)
@@ -283,6 +341,16 @@ DEVICE void judge(const job &j, place corner, long long first)
         const long long row = corner.row + i / TILE, column = corner.column + i % TILE;
         if (row >= j.m || column >= j.n)
             continue;
+        if (j.d.type == I32) {
+            const int found =
+                whole_element(j.d, {corner.item, row_through(j.scatter, row), column});
+            if (j.task == TASK_COMPARE)
+                j.expected[first + i].found_whole = found;
+            if (j.task == TASK_COMPARE ? found != j.expected[first + i].whole
+                                       : found == (int)UNWRITTEN_I32)
+                *j.wrong = first + i;
+            continue;
+        }
         const float found = element(j.d, corner.item, row_through(j.scatter, row), column);
         if (j.task == TASK_COMPARE)
             j.expected[first + i].found = found;

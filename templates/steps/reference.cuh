@@ -10,14 +10,22 @@ struct view {
 };
 
 struct expectation {
-    float value, bound, found;
+    union {
+        float value;
+        int whole; // for an i32 D
+    };
+    float bound;
+    union {
+        float found;
+        int found_whole;
+    };
 };
 
 #define AS_VIEW(NAME, member, ...) struct view member;
 
 struct job {
     long long task;
-    long long m, n, k, batch, activation, ragged;
+    long long m, n, k, batch, activation, ragged, quantise_a, quantise_a_block_k;
     const int *offsets;          // in order, and the last is the whole size
     const int *gather, *scatter; // permutations, or null
     double alpha, beta, sum_error;

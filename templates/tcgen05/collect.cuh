@@ -1,17 +1,21 @@
 // How a writer gets its 16 rows of a tile's sums into registers. Mostly it only waits for them. But
-// it promotes each step's sums of FP8, and it converts each step's integer weights:
+// it promotes each step's sums of 8-bit products, and it converts each step's integer weights:
 //
 //     stage --writer--> buffer of weights --tensor cores--> buffer of accumulators --> writer
 #include "templates/tcgen05/layout.cuh"
 #include "templates/wgmma/weights.cuh"
 
-template <int COUNT> DEVICE void read_columns(float (&sums)[COUNT], unsigned address)
+template <int COUNT> DEVICE void read_columns(accumulator (&accumulators)[COUNT], unsigned address)
 {
+    float sums[COUNT];
 #pragma unroll
     for (int i = 0; i < COUNT; i += 4)
         tensor_memory_load(sums + i, address + 2 * i);
     tensor_memory_loads_wait();
     pin(sums);
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        accumulators[i] = as_accumulator(sums[i]);
 }
 
 DEVICE void wait_for_tensor_cores(unsigned barrier, unsigned parity)
@@ -40,14 +44,14 @@ struct collector {
         wait_for_tensor_cores(buffer.full(), buffer.phase);
 #pragma unroll
         for (int first = 0; first < TILE_N; first += COLUMNS) {
-            float part[COLUMNS / 2];
+            accumulator part[COLUMNS / 2];
             read_columns(part, buffer.in(rows) + first);
             if (first + COLUMNS == TILE_N)
                 tell_leader(buffer.empty());
 #pragma unroll
             for (int i = 0; i < COLUMNS / 2; i++) {
                 const int column = first + i / 4 * 8 + (B_RUN == 1 ? lane_column() + i % 2 : 0);
-                float &sum = accumulators[first / 2 + i];
+                accumulator &sum = accumulators[first / 2 + i];
                 sum = fmaf(part[i], of_rows[i / 2 % 2] * scales.of_b(column), sum);
             }
         }

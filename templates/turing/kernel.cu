@@ -1,6 +1,7 @@
 // The turing family: the mma family's kernel, with no cp.async, and two instructions to a slice.
 #include "templates/instructions/turing.cuh"
 #include "templates/mma/lanes.cuh"
+#include "templates/mma/nibbles.cuh"
 #include "templates/mma/weights.cuh"
 
 DEVICE void multiply_slice(warp_accumulators &accumulators, const fragments<true> &a,
@@ -12,8 +13,10 @@ DEVICE void multiply_slice(warp_accumulators &accumulators, const fragments<true
         for (int j = 0; j < FRAGMENTS_N; j++)
 #pragma unroll
             for (int i = 0; i < FRAGMENTS_M; i++)
-                mma_k8(accumulators[i][j], {{a.bands[2 * i].at[half], a.bands[2 * i + 1].at[half]}},
-                       b.bands[j].at[half]);
+                sum_into(accumulators[i][j], [&](auto &sums) {
+                    mma_k8(sums, {{a.bands[2 * i].at[half], a.bands[2 * i + 1].at[half]}},
+                           b.bands[j].at[half]);
+                });
 }
 
 #include "templates/mma/pipeline.cuh"

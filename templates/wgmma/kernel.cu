@@ -107,7 +107,7 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
     ring at;
     strip_writer strips = {warp};
     const cluster_split_k cluster = {(int)tasks.rank, warp};
-    tile_accumulators accumulators = {}; // left undefined, they make ptxas 12 serialise every wgmma
+    tile_sums sums = {}; // left undefined, they make ptxas 12 serialise every wgmma
     task t = tasks[tasks.first];
     wait_for_earlier_kernels();
 
@@ -129,7 +129,7 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
         // Parities tell only two phases apart, so a consumer may not look ahead before its turn.
         if (PING_PONG && turn > 0)
             named_barrier_wait(TURN_BARRIER + consumer, 2 * WARPGROUP);
-        const ring last = multiply(accumulators, at, t, top_of(warp, 0), k_part,
+        const ring last = multiply(sums, at, t, top_of(warp, 0), k_part,
                                    [&] { strips.send_one_held(whole, maps); });
         if (passes_turn)
             named_barrier_arrive(TURN_BARRIER + 1 - consumer, 2 * WARPGROUP);
@@ -140,15 +140,17 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
         wgmma_wait<0>();
 #pragma unroll
         for (int slab = 0; slab < SLABS; slab++)
-            pin(accumulators[slab]);
+            pin(sums[slab]);
         if (!RELEASES_AT_ONCE)
             release(last);
+        with_accumulators(sums, [&](tile_accumulators &accumulators) {
 #ifdef RESULT_TYPE
-        scale_tile(accumulators, vectors, warp);
-        program.run(accumulators, vectors);
+            scale_tile(accumulators, vectors, warp);
+            program.run(accumulators, vectors);
 #else
         finish_tile(args, maps, t, vectors, accumulators, strips, cluster, turn, is_last);
 #endif
+        });
     }
     strips.send_all_held(whole, maps);
     if (D_BY_TMA && elected())

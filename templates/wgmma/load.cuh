@@ -18,7 +18,7 @@ struct tma_loader {
     static constexpr int LINE =
         TILE_K * BITS<TYPE> < 8 * LINE_BYTES ? TILE_K * BITS<TYPE> / 8 : LINE_BYTES;
     static constexpr int BLOCKS = TILE_K * BITS<TYPE> / 8 / LINE,
-                         PER_ELEMENT = BITS<TYPE> == 4 ? 2 : 1;
+                         PER_ELEMENT = BITS<TYPE> == 4 ? 2 : 1, BOX_K = LINE_BYTES / BYTES<TYPE>;
 
     int item, first, part, width;
     const tensor_map &map;
@@ -50,7 +50,7 @@ struct tma_loader {
             for (int line = part * BOX_LINES; line < width; line += SHARERS * BOX_LINES)
 #pragma unroll
                 for (int i = 0; i < BLOCKS; i++)
-                    act((i * WIDTH + line) * LINE, box{k + i * 64, first + line, item});
+                    act((i * WIDTH + line) * LINE, box{k + i * BOX_K, first + line, item});
             return;
         }
         if constexpr (APART > 0 && K_MAJOR) {
@@ -66,7 +66,8 @@ struct tma_loader {
 #pragma unroll
         for (int i = 0; i < (K_MAJOR ? BLOCKS : (WIDTH + 63) / 64); i++) {
             if (K_MAJOR && width > 0)
-                act((i * WIDTH + line) * LINE, box{k / PER_ELEMENT + i * 64, first + line, item});
+                act((i * WIDTH + line) * LINE,
+                    box{k / PER_ELEMENT + i * BOX_K, first + line, item});
             if (!K_MAJOR && width > i * 64)
                 act((i * 64 + line) * LINE, box{source_line<APART>(first, i * 64), k + line, item});
         }

@@ -2,6 +2,7 @@
 // is the warp's first row in the tile.
 #include "templates/instructions/hopper.cuh"
 #include "templates/wgmma/load.cuh"
+#include "templates/wgmma/nibbles.cuh"
 #include "templates/wgmma/weights.cuh"
 
 // Does each step wait for the tensor cores, and release its own stage? If not, the next step
@@ -89,8 +90,9 @@ DEVICE void issue_step(Tile &accumulators, factors in, ring at, bool is_first, F
 }
 
 // For FP8 the tensor cores' accumulators are narrower than fp32, so each step's are promoted: added
-// to ours. While a consumer does that, another keeps the tensor cores busy. That leaves it no time
-// to spare, so it finds out whether the next stage `is_full` while it waits for them.
+// to ours. So are integers' that have scales along K. While a consumer does that, another keeps the
+// tensor cores busy. That leaves it no time to spare, so it finds out whether the next stage
+// `is_full` while it waits for them.
 template <int LIVE, int WIDTH, class Tile>
 DEVICE void promote_step(Tile &accumulators, factors in, ring at, int top, bool &is_full)
 {
@@ -104,7 +106,7 @@ DEVICE void promote_step(Tile &accumulators, factors in, ring at, int top, bool 
     accept_gathered_lines();
 #pragma unroll
     for (int slab = 0; slab < LIVE; slab++) {
-        accumulator part[WIDTH / 2];
+        core_sum part[WIDTH / 2];
         float of_columns[WIDTH / 8];
         wgmma_begin();
 #pragma unroll
@@ -126,8 +128,8 @@ DEVICE void promote_step(Tile &accumulators, factors in, ring at, int top, bool 
         for (int i = 0; i < WIDTH / 2; i++) {
             const float of_column =
                 READS_EARLY ? of_columns[i / 4] : scales.of_b(i / 4 * 8 + lane_column() + i % 2);
-            accumulators[slab][i] =
-                fmaf(part[i], of_rows[i / 2 % 2] * of_column, accumulators[slab][i]);
+            accumulators[slab][i] = fmaf(as_accumulator(part[i]), of_rows[i / 2 % 2] * of_column,
+                                         accumulators[slab][i]);
         }
     }
     if (!READS_EARLY || LIVE == 0)
@@ -173,6 +175,70 @@ DEVICE void convert_step(Tile &accumulators, factors in, ring at, int top, int k
     }
 }
 
+// Beside an 8-bit B, the weights of a block of 128 are two pieces. The second is converted while
+// the first is multiplied.
+template <int WIDTH, class Sums, class Issued>
+DEVICE void issue_nibbles(Sums &sums, descriptor b, ring at, int top, unsigned block, Issued issued)
+{
+    nibbles_piece pieces[2];
+#pragma unroll
+    for (int piece = 0; piece < 2; piece++)
+        pieces[piece].read(at, top, 2 * block + piece);
+#pragma unroll
+    for (int piece = 0; piece < 2; piece++) {
+        unsigned weights[2][4];
+        pieces[piece].convert(weights);
+        wgmma_begin();
+#pragma unroll
+        for (int i = 0; i < 2; i++)
+            wgmma<WIDTH>(sums, weights[i],
+                         b + block * (B_BLOCK_BYTES / 16) + (2 * piece + i) * B_ADVANCE,
+                         !PROMOTES || piece + i > 0);
+        wgmma_commit();
+        issued(piece);
+    }
+}
+
+// As convert_step, or if it PROMOTES as promote_step, with A's scales for each block.
+template <int WIDTH, class Tile, class Free>
+DEVICE void widen_step(Tile &accumulators, factors in, ring at, int top, int k_part,
+                       Free free_previous)
+{
+    constexpr int BLOCKS = B_BLOCKS / WARPGROUPS_K;
+    const descriptor b = in.b(at);
+    const step_scales scales(at);
+    barrier_wait(at.full(), at.phase);
+    accept_gathered_lines();
+#pragma unroll
+    for (int own = 0; own < BLOCKS; own++) {
+        const unsigned block = k_part * BLOCKS + own;
+        if constexpr (PROMOTES) {
+            core_sum part[WIDTH / 2];
+            issue_nibbles<WIDTH>(part, b, at, top, block, [](int) {});
+            const float of_rows[] = {scales.of_a(top + lane_row(), 0, 128 * block) * WEIGHT_UNIT,
+                                     scales.of_a(top + lane_row(), 8, 128 * block) * WEIGHT_UNIT};
+            wgmma_wait<0>();
+            pin(part);
+            if (B_SCALES == 0 && own == BLOCKS - 1)
+                release(at);
+#pragma unroll
+            for (int i = 0; i < WIDTH / 2; i++) {
+                const float of_column = scales.of_b(i / 4 * 8 + lane_column() + i % 2);
+                accumulators[0][i] = fmaf(as_accumulator(part[i]), of_rows[i / 2 % 2] * of_column,
+                                          accumulators[0][i]);
+            }
+        } else {
+            issue_nibbles<WIDTH>(accumulators[0], b, at, top, block, [&](int piece) {
+                wgmma_wait<1>();
+                if (own + piece == 0)
+                    free_previous();
+            });
+        }
+    }
+    if (B_SCALES > 0)
+        release(at);
+}
+
 template <int LIVE, class Tile, class Work>
 DEVICE ring multiply_slabs(Tile &accumulators, ring &at, const task &t, int top, int k_part,
                            Work meanwhile)
@@ -195,7 +261,9 @@ DEVICE ring multiply_slabs(Tile &accumulators, ring &at, const task &t, int top,
         };
         with_width(t.column_end - t.column, [&](auto chosen) {
             constexpr int WIDTH = decltype(chosen)::VALUE;
-            if constexpr (PROMOTES)
+            if constexpr (CONVERTS && BITS<B_TYPE> == 8)
+                widen_step<WIDTH>(accumulators, in, at, top, k_part, free_previous);
+            else if constexpr (PROMOTES)
                 promote_step<LIVE, WIDTH>(accumulators, in, at, top, is_full);
             else if constexpr (CONVERTS)
                 convert_step<WIDTH>(accumulators, in, at, top, k_part, free_previous);
@@ -230,4 +298,28 @@ DEVICE ring multiply(Tile &accumulators, ring &at, const task &t, int top, int k
             return multiply_slabs<1>(accumulators, at, t, top, k_part, meanwhile);
     }
     return multiply_slabs<SLABS>(accumulators, at, t, top, k_part, meanwhile);
+}
+
+// What a consumer sums a tile in. These are its accumulators, unless it sums integers for a D that
+// is not exact.
+constexpr bool KEEPS_INTEGERS = SUMS_INTEGERS && !PROMOTES;
+using tile_sums = value_in<KEEPS_INTEGERS ? I32 : F32>[SLABS][TILE_N / 2];
+
+template <class Finish> DEVICE void with_accumulators(tile_accumulators &sums, Finish finish)
+{
+    finish(sums);
+}
+
+template <class Sums, class Finish> DEVICE void with_accumulators(Sums &sums, Finish finish)
+{
+    tile_accumulators converted;
+#pragma unroll
+    for (int slab = 0; slab < SLABS; slab++)
+#pragma unroll
+        for (int i = 0; i < TILE_N / 2; i++) {
+            converted[slab][i] = as_accumulator(sums[slab][i]) * WEIGHT_UNIT;
+            // The next tile's first instruction seems to read it, which would keep a register.
+            sums[slab][i] = float_to_bits(converted[slab][i]);
+        }
+    finish(converted);
 }

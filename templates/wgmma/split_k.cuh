@@ -63,9 +63,9 @@ struct cluster_split_k {
             const unsigned fragment = first + j, owner = fragment / greater(OWN_FRAGMENTS, 1);
             const unsigned to =
                 shared_address(shared) + offset_of(rank, fragment - owner * OWN_FRAGMENTS);
-            send_to_block(address_in_block(to, owner), accumulators[4 * j], accumulators[4 * j + 1],
-                          accumulators[4 * j + 2], accumulators[4 * j + 3],
-                          address_in_block(inbox.full(), owner));
+            const accumulator *run = accumulators + 4 * j;
+            send_to_block(address_in_block(to, owner), as_sent(run[0]), as_sent(run[1]),
+                          as_sent(run[2]), as_sent(run[3]), address_in_block(inbox.full(), owner));
         }
     }
 

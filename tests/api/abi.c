@@ -54,7 +54,7 @@ TEST(structs_that_grow)
                   FIELD(workspace_limit, 8), FIELD(scale_a, 56), FIELD(scale_b, 56),
                   FIELD(zero_b, 56), FIELD(groups, 24), FIELD(device_alpha, 16),
                   FIELD(device_beta, 16), FIELD(pointer_arrays, 16), FIELD(epilogue, 8),
-                  FIELD(operands, 8), FIELD(gather, 16), FIELD(scatter, 16));
+                  FIELD(operands, 8), FIELD(gather, 16), FIELD(scatter, 16), FIELD(quantise_a, 8));
     assert_layout(jit_gemm_zeros, FIELD(size, 8), FIELD(rows, 8), FIELD(n, 8), FIELD(format, 4),
                   FIELD(b_dtype, 4), FIELD(qzeros, 8), FIELD(zeros, 8), FIELD(dtype, 4),
                   FIELD(reserved, 4), FIELD(stream, 8));

@@ -11,6 +11,9 @@
 #define E5M2_FNUZ JIT_GEMM_F8_E5M2_FNUZ
 
 #define FP8(a, b) .a_dtype = (a), .b_dtype = (b)
+#define I8 JIT_GEMM_I8
+#define I32 JIT_GEMM_I32
+#define INT8 .a_dtype = I8, .b_dtype = I8
 #define PER_LINE .scale_a = {F32, 1, 0}, .scale_b = {F32, 1, 0}
 #define IN_BLOCKS .scale_a = {F32, 1, 128}, .scale_b = {F32, 128, 128}
 #define WEIGHTS(type, scale, group) .b_dtype = JIT_GEMM_##type, .scale_b = {scale, 1, group}
@@ -125,6 +128,33 @@ const struct problem_class problem_classes[] = {
     {"nf4-packed", BF16, WEIGHTS(NF4, F32, 64), INTERLEAVED},
     {"nf4-f16", F16, WEIGHTS(NF4, F32, 0), .by_columns = OF_B},
 
+    {"int8-exact", I32, INT8, .by_columns = OF_B},
+    {"int8-exact-nn-in-place", I32, INT8, .in_place = true, .batch = 2},
+    {"int8-exact-packed-column-d", I32, INT8, INTERLEAVED, .by_columns = OF_D, .unaligned = OF_A},
+    {"int8-row", BF16, INT8, PER_LINE, .by_columns = OF_B, .bias = BF16,
+     .activation = JIT_GEMM_RELU},
+    {"int8-tensor-tn", F32, INT8, .scale_b = {F32, 0, 0}, .by_columns = OF_A, .unaligned = OF_ALL},
+    {"int8-block", F16, INT8, IN_BLOCKS, .by_columns = OF_B},
+    {"w4a8-int8", BF16, WEIGHTS(I4, BF16, 128), .a_dtype = I8, .scale_a = {F32, 1, 0}, INTERLEAVED},
+    {"w4a8-int8-column", F16, WEIGHTS(I4, F32, 0), .a_dtype = I8, .by_columns = OF_B, .bias = F16},
+    {"w4a8-e4m3-block", BF16, WEIGHTS(I4, F16, 128), .a_dtype = E4M3, .scale_a = {F32, 1, 128},
+     INTERLEAVED},
+    {"w4a8-e4m3-fast", F32, WEIGHTS(I4, F32, 0), .a_dtype = E4M3, .by_columns = OF_B,
+     .flags = JIT_GEMM_FAST_ACCUMULATION},
+    {"quantised-int8", BF16, WEIGHTS(I8, F32, 0), .quantise_a = {I8, 0}, .by_columns = OF_B,
+     .flags = JIT_GEMM_CONSTANT_B},
+    {"quantised-int8-packed-block", F16, WEIGHTS(I8, F16, 0), .quantise_a = {I8, 128}, INTERLEAVED,
+     .by_columns = OF_A, .batch = 2},
+    {"quantised-e4m3-block", BF16, .b_dtype = E4M3, .scale_b = {F32, 128, 128},
+     .quantise_a = {E4M3, 128}, .by_columns = OF_B, .unaligned = OF_A, .pointers = OF_A,
+     .batch = 2},
+    {"quantised-fnuz", F16, .b_dtype = E4M3_FNUZ, .quantise_a = {E4M3_FNUZ, 0}, .by_columns = OF_B,
+     .broadcast = OF_A, .batch = 2},
+    {"quantised-w4a8-e4m3", BF16, WEIGHTS(I4, BF16, 128), .quantise_a = {E4M3, 0}, INTERLEAVED,
+     .flags = JIT_GEMM_CONSTANT_B},
+    {"quantised-w4a8-int8", F16, WEIGHTS(I4, F16, 0), .quantise_a = {I8, 0}, INTERLEAVED,
+     .bias = F16},
+
     {"grouped-nt", BF16, GROUPS(6, M), .by_columns = OF_B, .bias = BF16,
      .activation = JIT_GEMM_SILU, .flags = JIT_GEMM_CONSTANT_B},
     {"grouped-nn-in-place", F16, GROUPS(40, M), .in_place = true, .max_multiprocessors = 7},
@@ -136,6 +166,9 @@ const struct problem_class problem_classes[] = {
     {"grouped-w4a16-packed", BF16, GROUPS(4, M), WEIGHTS(U4, BF16, 128), INTERLEAVED, .zero = BF16},
     {"grouped-mxfp4", BF16, GROUPS(4, M), MXFP4, .by_columns = OF_B, .bias = BF16},
     {"grouped-nvfp4-packed", BF16, GROUPS(3, M), NVFP4, INTERLEAVED},
+    {"grouped-int8-exact", I32, GROUPS(4, M), INT8, .by_columns = OF_B},
+    {"grouped-quantised-w4a8", BF16, GROUPS(4, M), WEIGHTS(I4, BF16, 128), INTERLEAVED,
+     .quantise_a = {I8, 0}},
     {"grouped-k-tn", BF16, GROUPS(4, K), .by_columns = OF_A, .in_f32 = OF_D, .c_apart = true},
     {"grouped-k-tn-16-bit-d", F16, GROUPS(5, K), .by_columns = OF_A},
     {"grouped-k-fp8-block", F16, GROUPS(3, K), FP8(E4M3, E5M2), .scale_a = {F32, 1, 0},
@@ -153,6 +186,11 @@ const struct problem_class problem_classes[] = {
     {"gather-e4m3-blocks", BF16, .gathers = true, GROUPS(3, M), FP8(E4M3, E4M3), IN_BLOCKS,
      .by_columns = OF_B},
     {"gather-e4m3-lines", BF16, .gathers = true, FP8(E4M3, E4M3), PER_LINE, .by_columns = OF_B},
+    {"gather-quantised", BF16, .gathers = true, GROUPS(3, M), WEIGHTS(I8, F32, 0),
+     .quantise_a = {I8, 128}, INTERLEAVED},
+    {"gather-i8", BF16, .gathers = true, .scatters = true, INT8, PER_LINE, .by_columns = OF_B},
+    {"gather-i4-by-e4m3", BF16, .gathers = true, WEIGHTS(I4, BF16, 128), .a_dtype = E4M3,
+     .scale_a = {F32, 1, 128}, INTERLEAVED},
     {"gather-u4", BF16, .gathers = true, GROUPS(4, M), WEIGHTS(U4, BF16, 128), INTERLEAVED,
      .zero = BF16},
     {"scatter-experts", BF16, .scatters = true, GROUPS(4, M), .by_columns = OF_B, .in_f32 = OF_D},
@@ -305,6 +343,11 @@ jit_gemm_args class_shape(const struct problem_class *class, struct sizes sizes,
     /* Powers of two keep sums exact. The small one brings them to where activations bend. */
     shape.alpha = class->activation > JIT_GEMM_RELU ? 0x1p-5F : variant % 2 ? -2 : 1;
     shape.beta = class->c_apart || class->in_place ? 0.5F : 0;
+    if (class->dtype == I32) {
+        shape.alpha = 1;
+        shape.beta = shape.beta != 0 ? 1 : 0;
+    }
+    shape.quantise_a = class->quantise_a;
     shape.device_alpha.dtype = class->device_alpha;
     shape.device_beta.dtype = class->device_beta;
     if (class->device_alpha && variant % 4 == 2)

@@ -30,6 +30,7 @@ struct problem_class {
     jit_gemm_layout b_layout; /* one of those for weights, instead of by_columns */
     struct scale_form scale_a, scale_b;
     jit_gemm_dtype zero;
+    jit_gemm_quantising quantise_a;
 };
 
 extern const struct problem_class problem_classes[];

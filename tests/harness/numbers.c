@@ -4,7 +4,7 @@
 
 int element_bits(jit_gemm_dtype dtype)
 {
-    return dtype == JIT_GEMM_F32                                              ? 32
+    return dtype == JIT_GEMM_F32 || dtype == JIT_GEMM_I32                     ? 32
            : dtype <= JIT_GEMM_BF16                                           ? 16
            : dtype == JIT_GEMM_I4 || dtype == JIT_GEMM_U4 || is_tabled(dtype) ? 4
                                                                               : 8;
@@ -69,6 +69,8 @@ int greatest_code(jit_gemm_dtype dtype)
 
 double round_to(jit_gemm_dtype dtype, double value)
 {
+    if (dtype == JIT_GEMM_I32)
+        return (int32_t)(uint32_t)(int64_t)value;
     if (dtype == JIT_GEMM_F32 || value == 0 || !isfinite(value))
         return (float)value;
     const int mantissa_bits = dtype == JIT_GEMM_F16 ? 10 : 7;
@@ -149,6 +151,10 @@ void store_element(jit_gemm_dtype dtype, void *elements, int64_t index, double v
         store_narrow(dtype, elements, index, value);
         return;
     }
+    if (dtype == JIT_GEMM_I32) {
+        ((int32_t *)elements)[index] = (int32_t)round_to(dtype, value);
+        return;
+    }
     union single single = {.value = (float)round_to(dtype, value)};
     if (dtype == JIT_GEMM_F32) {
         ((float *)elements)[index] = single.value;
@@ -174,6 +180,21 @@ float load_element(jit_gemm_dtype dtype, const void *elements, int64_t index)
     if ((bits & 0x7c00) == 0x7c00)
         single.bits |= 0x7f800000;
     return single.value * HALF_SCALE;
+}
+
+void quantise_values(jit_gemm_dtype dtype, float *values, int64_t count)
+{
+    const float largest_code = dtype == JIT_GEMM_I8 ? 127 : is_fnuz(dtype) ? 240 : 448;
+    float largest = 0;
+    for (int64_t i = 0; i < count; i++)
+        largest = isfinite(values[i]) && !isnan(largest) ? fmaxf(largest, fabsf(values[i])) : NAN;
+    const float scale = fmaxf(largest / largest_code, 0x1p-126F), inverse = 1 / scale;
+    for (int64_t i = 0; i < count; i++) {
+        const float x = values[i] * inverse;
+        values[i] = isnan(largest)  ? NAN
+                    : is_fp8(dtype) ? scale * fp8_value(dtype, (int)fp8_bits(dtype, x))
+                                    : scale * rintf(x);
+    }
 }
 
 double activate(jit_gemm_activation activation, double x)

@@ -25,6 +25,9 @@ double round_to(jit_gemm_dtype dtype, double value);
 void store_element(jit_gemm_dtype dtype, void *elements, int64_t index, double value);
 float load_element(jit_gemm_dtype dtype, const void *elements, int64_t index);
 
+/* Replaces values that share a scale with what they stand for, as jit_gemm_quantising says. */
+void quantise_values(jit_gemm_dtype dtype, float *values, int64_t count);
+
 double activate(jit_gemm_activation activation, double x);
 
 #endif

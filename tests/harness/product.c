@@ -21,7 +21,7 @@ static double any_code(jit_gemm_dtype dtype, uint64_t *seed)
 /* Weights and their zero points take every code, and scales are sixteenths. */
 static double small_integer(const struct position *position, uint64_t *seed)
 {
-    if (is_integer(position->dtype) || position->role == ROLE_ZERO)
+    if ((position->role == ROLE_B && is_integer(position->dtype)) || position->role == ROLE_ZERO)
         return any_code(position->b_dtype, seed);
     if (is_scale(position->role))
         return (double)random_between(seed, 1, 7) / 16;
@@ -36,6 +36,8 @@ static double any_value(const struct position *position, uint64_t *seed)
     const double mantissa = 1 + (double)(bits >> 12) * 0x1p-52;
     if (is_integer(position->dtype))
         return any_code(position->dtype, seed);
+    if (position->dtype == JIT_GEMM_I32)
+        return (int32_t)bits;
     if (position->role == ROLE_ZERO)
         return any_code(position->b_dtype, seed) + mantissa - 1;
     if (is_scale(position->role))
@@ -115,10 +117,17 @@ struct image {
     char *bytes, *elements;
 };
 
+static double exact_element(jit_gemm_dtype dtype, const void *elements, int64_t index)
+{
+    if (dtype == JIT_GEMM_I32)
+        return ((const int32_t *)elements)[index];
+    return load_element(dtype, elements, index);
+}
+
 static double image_at(const struct image *image, int64_t item, int64_t row, int64_t column)
 {
     const struct layout *layout = &image->layout;
-    return load_element(layout->dtype, image->elements, index_in(layout, item, row, column));
+    return exact_element(layout->dtype, image->elements, index_in(layout, item, row, column));
 }
 
 static char *poisoned(int64_t bytes)
@@ -250,6 +259,11 @@ static struct part *make_groups(struct product *product, uint64_t seed)
 
 /* ---- The reference ---- */
 
+static jit_gemm_dtype a_as_multiplied(const jit_gemm_args *args)
+{
+    return args->quantise_a.dtype ? args->quantise_a.dtype : args->a.dtype;
+}
+
 /* On the host, only the emulations of wgmma and tcgen05 do. */
 static bool has_narrow_fp8_sums(void)
 {
@@ -263,7 +277,7 @@ static bool has_narrow_fp8_sums(void)
  * FP8 tensor cores cut each product to about 2^-13 of the sum that it joins, and at random. */
 static double sum_tolerance(const jit_gemm_args *args, const struct values *values)
 {
-    bool cut = is_fp8(args->a.dtype) && has_narrow_fp8_sums() && !values->short_products;
+    bool cut = is_fp8(a_as_multiplied(args)) && has_narrow_fp8_sums() && !values->short_products;
     bool tf32 = args->a.dtype == JIT_GEMM_F32 && args->flags & JIT_GEMM_ALLOW_TF32 &&
                 !(args->flags & JIT_GEMM_BATCH_INVARIANT);
     double k = (double)args->k;
@@ -278,8 +292,8 @@ static void allow(struct product *product, int64_t index, double x, double error
     if (args->activation > JIT_GEMM_RELU)
         error = 1.13 * error + 0x1p-20 * fabs(x);
     double y = activate(args->activation, x);
-    product->low[index] = (float)round_to(args->d.dtype, y - error);
-    product->high[index] = (float)round_to(args->d.dtype, y + error);
+    product->low[index] = round_to(args->d.dtype, y - error);
+    product->high[index] = round_to(args->d.dtype, y + error);
 }
 
 static double scale_at(const jit_gemm_scale *scale, const struct image *image, int64_t item,
@@ -311,7 +325,7 @@ static double b_at(const jit_gemm_args *args, const struct image *images, int64_
         const double zero = scale_at(&args->zero_b, &images[ROLE_ZERO], item, column, k);
         value = round_to(args->a.dtype, (float)(value - zero));
     }
-    const bool in_groups = is_integer(args->b.dtype) && args->scale_b.block_k;
+    const bool in_groups = element_bits(a_as_multiplied(args)) == 16 && args->scale_b.block_k;
     if (args->scale_b.dtype) {
         const double scale = scale_at(&args->scale_b, &images[ROLE_SCALE_B], item, column, k);
         value *= in_groups && is_tabled(args->b.dtype) ? round_to(args->a.dtype, scale) : scale;
@@ -332,6 +346,10 @@ static float *lines_along_k(const struct product *product, const struct image *i
             lines[line * k + i] = (float)(of_b ? b_at : a_at)(
                 args, images, item, index_row(&args->gather, gather, which.begin + line),
                 depths.begin + i);
+    const int64_t block = args->quantise_a.block_k ? args->quantise_a.block_k : k;
+    for (int64_t line = 0; !of_b && args->quantise_a.dtype && line < count; line++)
+        for (int64_t i = 0; i < k; i += block)
+            quantise_values(args->quantise_a.dtype, lines + line * k + i, min64(block, k - i));
     return lines;
 }
 
@@ -357,6 +375,9 @@ static void expect_item(struct product *product, const struct image *images, int
         part.depths.end = part.depths.begin;
     const int64_t k = part.depths.end - part.depths.begin;
     const int64_t output = images[ROLE_D].layout.items > 1 ? item : 0;
+    const bool is_exact =
+        args->d.dtype == JIT_GEMM_I32 ||
+        (values->exact && !args->quantise_a.dtype && args->b.dtype != JIT_GEMM_NF4);
     const double tolerance = sum_tolerance(args, values);
     float *rows = lines_along_k(product, images, item, false, part.rows, part.depths);
     float *columns = lines_along_k(product, images, item, true, part.columns, part.depths);
@@ -371,7 +392,7 @@ static void expect_item(struct product *product, const struct image *images, int
             double error =
                 tolerance * fabsf(args->alpha) * magnitude + 0x1p-22 * (fabs(addend) + fabs(bias));
             allow(product, (output * args->m + target) * args->n + j, sum + addend + bias,
-                  values->exact && args->b.dtype != JIT_GEMM_NF4 ? 0 : error);
+                  is_exact ? 0 : error);
         }
     }
     free(rows);
@@ -511,12 +532,12 @@ static bool elements_are_right(struct product *product, char *elements)
     const struct layout d = layout_of(&product->args, ROLE_D);
     const int size = element_bytes(d.dtype);
     const char *before = product->before + product->operands[ROLE_D].start;
-    const float *low = product->low, *high = product->high;
+    const double *low = product->low, *high = product->high;
     for (int64_t item = 0; item < d.items; item++) {
         for (int64_t row = 0; row < d.rows; row++) {
             for (int64_t column = 0; column < d.columns; column++, low++, high++) {
                 int64_t index = index_in(&d, item, row, column);
-                float value = load_element(d.dtype, elements, index);
+                const double value = exact_element(d.dtype, elements, index);
                 const bool in_a_group = !(*low > *high);
                 if (!in_a_group &&
                     memcmp(elements + index * size, before + index * size, (size_t)size) != 0)
@@ -576,8 +597,19 @@ float product_element(const struct product *product, int64_t item, int64_t row, 
 
 struct shape_text shape_text(const jit_gemm_args *args)
 {
-    static const char *const types[] = {"none", "f32", "f16", "bf16", "e4m3",     "e5m2",
-                                        "i8",   "u8",  "i4",  "u4",   "e4m3fnuz", "e5m2fnuz"};
+    static const char *const types[] = {"none",
+                                        "f32",
+                                        "f16",
+                                        "bf16",
+                                        "e4m3",
+                                        "e5m2",
+                                        "i8",
+                                        "u8",
+                                        "i4",
+                                        "u4",
+                                        "e4m3fnuz",
+                                        "e5m2fnuz",
+                                        [JIT_GEMM_I32] = "i32"};
     static const char *const layouts[] = {"row", "col", "interleaved", "gptq", "awq"};
     static const char *const scale_names[] = {"scale_a", "scale_b", "zero_b"};
     const jit_gemm_scale *scales[] = {&args->scale_a, &args->scale_b, &args->zero_b};

@@ -42,7 +42,7 @@ struct product {
     struct guarded indices[2];
     int32_t *gather, *scatter; /* on the host */
     char *before, *after;      /* all of D's allocation: as it starts, and as last fetched */
-    float *low, *high;         /* what each element of D may be; nothing, if it is in no group */
+    double *low, *high;        /* what each element of D may be; nothing, if it is in no group */
     char complaint[256];
 };
 

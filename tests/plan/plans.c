@@ -232,6 +232,9 @@ static void check_launches(const struct pick *pick, const struct plan *plan, str
         struct arguments arguments;
         struct launch launch;
         step_resolve(&plan->steps[i], &values, &arguments, &launch);
+        if (class->quantise_a.dtype && class->ragged && inputs.chunk == 0 && i == 0)
+            continue; /* it shifts the offsets for later panels, and is not launched for the first
+                       */
         const char *fault = fault_in_launch(&launch, class->max_multiprocessors);
         if (fault)
             fail_test("%s, step %d at %" PRId64 "x%" PRId64 "x%" PRId64 ": %s",

@@ -372,7 +372,7 @@ TEST(weights_that_make_no_sense)
 {
     struct product *good = product_of("w4a16-awq");
     assert_refused(g.a.dtype = JIT_GEMM_F32, "b.dtype is u4 but a.dtype is f32");
-    assert_refused(g.a.dtype = JIT_GEMM_U4, "only B may hold integers");
+    assert_refused(g.a.dtype = JIT_GEMM_U4, "b.dtype is u4 but a.dtype is u4");
     assert_refused(g.d.dtype = JIT_GEMM_F16, "d.dtype is f16");
     assert_refused(g.b.dtype = JIT_GEMM_U8, "JIT_GEMM_AWQ, which holds 4 bits");
     assert_refused(g.b.layout = (jit_gemm_layout)5, "b.layout is 5");

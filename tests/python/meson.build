@@ -1,4 +1,4 @@
-on_numpy = ['arrays', 'weights', 'prepare']
+on_numpy = ['arrays', 'weights', 'integers', 'prepare']
 foreach name : ['models', 'stock', 'epilogues', 'torch', 'autograd', 'gpu', 'release', 'process', 'chart'] + on_numpy
   backend = name in on_numpy ? {'JIT_GEMM_BACKEND': 'host'} : {}
   test(

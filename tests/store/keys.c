@@ -176,6 +176,7 @@ TEST(what_only_matters_at_run_time_does_not)
         JIT_GEMM_POINTERS_NONE;
     shape.epilogue = NULL;
     shape.gather = shape.scatter = plain.gather;
+    shape.quantise_a = plain.quantise_a;
     shape.activation = JIT_GEMM_IDENTITY;
     shape.flags = JIT_GEMM_ALLOW_TF32 | JIT_GEMM_FAST_ACCUMULATION;
     shape.varying = JIT_GEMM_VARY_M;

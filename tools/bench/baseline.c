@@ -87,13 +87,24 @@ static void order_scale(jit_gemm_scale *scale, int64_t lines, int64_t k)
 jit_gemm_args baseline_shape(const jit_gemm_args *shape)
 {
     jit_gemm_args args = *shape;
-    if (dtype_is_integer(args.b.dtype)) {
+    if (dtype_is_integer(args.b.dtype) || args.quantise_a.dtype) {
+        if (dtype_bits(args.a.dtype) == 8) {
+            const bool is_f16 = args.d.dtype == JIT_GEMM_F16;
+            args.a = (jit_gemm_matrix){.dtype = is_f16 ? JIT_GEMM_F16 : JIT_GEMM_BF16,
+                                       .layout = args.a.layout,
+                                       .batch_stride = args.a.batch_stride ? JIT_GEMM_PACKED : 0};
+        }
+        if (args.d.dtype == JIT_GEMM_I32) {
+            args.d.dtype = JIT_GEMM_F32;
+            args.c.dtype = args.c.dtype ? JIT_GEMM_F32 : JIT_GEMM_NONE;
+        }
+        args.quantise_a = (jit_gemm_quantising){0};
         args.b = (jit_gemm_matrix){
             .dtype = args.a.dtype,
             .layout = args.b.layout == JIT_GEMM_ROW_MAJOR ? JIT_GEMM_ROW_MAJOR : JIT_GEMM_COL_MAJOR,
             .batch_stride = args.b.batch_stride ? JIT_GEMM_PACKED : 0,
         };
-        args.scale_b = args.zero_b = (jit_gemm_scale){0};
+        args.scale_a = args.scale_b = args.zero_b = (jit_gemm_scale){0};
     }
     order_scale(&args.scale_a, args.m, args.k);
     order_scale(&args.scale_b, args.n, args.k);

@@ -81,7 +81,7 @@ static double floor_us(const struct device_info *device, const struct call *call
     double operations = 2.0 * (double)p->m * (double)p->n * (double)p->k;
     if (!p->ragged) /* whose groups share the ragged size */
         operations *= (double)p->batch;
-    if (dtype_is_fp8(p->a.dtype)) /* which runs at twice the rate */
+    if (problem_is_8_bit(p)) /* which runs at twice the rate */
         operations /= 2;
     double bytes = 0;
     for (enum operand_name operand = OPERAND_A; operand < OPERAND_COUNT; operand++) {

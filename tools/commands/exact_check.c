@@ -73,11 +73,21 @@ static int b_value(const struct check *check, int vector, int64_t k)
     return small_integer(OPERAND_B, vector, k) + (is_unsigned ? 2 : 0);
 }
 
+/* Where the plan quantises A, any block's scale is 1, or else the block is all zeros. */
+static int a_value(const struct check *check, int vector, int64_t k)
+{
+    const int64_t codes = check->call.problem.quantise_a;
+    const int value = small_integer(OPERAND_A, vector, k);
+    if (!codes)
+        return value;
+    return value / 2 * (codes == JIT_GEMM_I8 ? 127 : dtype_is_fnuz(codes) ? 240 : 448);
+}
+
 static int input_value(const struct check *check, enum operand_name operand, int64_t item,
                        int64_t row, int64_t column)
 {
     if (operand == OPERAND_A)
-        return small_integer(operand, pick(check, operand, item, row), column);
+        return a_value(check, pick(check, operand, item, row), column);
     if (operand == OPERAND_B)
         return b_value(check, pick(check, operand, item, column), row);
     return small_integer(operand, scramble(own_item(&check->buffers[operand], item), row, 0),
@@ -132,7 +142,7 @@ static uint32_t load_bits(const uint8_t *element, int64_t dtype)
                                      : *element;
 }
 
-/* For an integer that the floating type holds exactly. */
+/* For an integer that the type holds exactly. */
 static uint32_t encode(int value, int64_t dtype)
 {
     static const struct {
@@ -142,6 +152,8 @@ static uint32_t encode(int value, int64_t dtype)
                    [JIT_GEMM_F8_E5M2] = {2, 15},      [JIT_GEMM_F8_E4M3_FNUZ] = {3, 8},
                    [JIT_GEMM_F8_E5M2_FNUZ] = {2, 16}, [JIT_GEMM_F4_E2M1] = {1, 1},
                    [JIT_GEMM_F8_E8M0] = {0, 127}};
+    if (dtype == JIT_GEMM_I8 || dtype == JIT_GEMM_I32)
+        return (uint32_t)value;
     const union {
         float value;
         uint32_t bits;
@@ -163,6 +175,8 @@ static double decode(uint32_t bits, int64_t dtype)
         uint32_t bits;
         float value;
     } f32 = {dtype == JIT_GEMM_BF16 ? bits << 16 : bits};
+    if (dtype == JIT_GEMM_I32)
+        return (int32_t)bits;
     if (dtype != JIT_GEMM_F16)
         return f32.value;
     bool finite = (bits & 0x7c00) != 0x7c00;
@@ -266,7 +280,7 @@ static jit_gemm_status fill(struct check *check, enum operand_name operand)
         fill_scales(check, operand, &at->scale_a, p->m);
     else if (operand > OPERAND_SCALE_A)
         fill_scales(check, operand, operand == OPERAND_ZERO ? &at->zero : &at->scale_b, p->n);
-    else if (!dtype_is_integer(buffer->dtype))
+    else if (operand != OPERAND_B || !dtype_is_integer(buffer->dtype))
         return fill_floats(check, operand);
     else if (at->b.batch_stride && footprint_items_overlap(&buffer->footprint))
         return refuse_overlap();
@@ -394,7 +408,7 @@ static void add_up(struct check *check, struct range depths)
         for (int j = 0; j < VECTORS; j++)
             b[j] = b_value(check, j, k) - zero;
         for (int i = 0; i < VECTORS; i++) {
-            int64_t a = (int64_t)scale * small_integer(OPERAND_A, i, k);
+            int64_t a = (int64_t)scale * a_value(check, i, k);
             check->sums_with_ones[i] += a;
             for (int j = 0; j < VECTORS; j++)
                 check->sums[i][j] += a * b[j];
@@ -454,6 +468,8 @@ static bool is_right(const struct check *check, int64_t item, int64_t row, int64
     const struct problem *p = &check->call.problem;
     const struct bounds acc = acc_at(check, item, row, column);
     *right = (acc.low + acc.high) / 2;
+    if (p->d.dtype == JIT_GEMM_I32)
+        return value == rint(*right);
     double bound =
         acc.high - *right + types[p->d.dtype].rounding * fabs(*right) + types[p->d.dtype].least;
     if (isinf(value))

@@ -91,21 +91,23 @@ static const struct op {
     const char *word;
     int64_t a_dtype, b_dtype;
     struct scale_class scale_a, scale_b;
+    int64_t quantise_a;
 } ops[] = {
     {.word = "dense"},
     {.word = "grouped"},
-    {"fp8_row", JIT_GEMM_F8_E4M3, JIT_GEMM_F8_E4M3, {.block = 1}, {.block = 1}},
-    {"fp8_block",
-     JIT_GEMM_F8_E4M3,
-     JIT_GEMM_F8_E4M3,
-     {.block = 1, .block_k = 128},
-     {.block = 128, .block_k = 128}},
+    {"fp8_row", JIT_GEMM_F8_E4M3, JIT_GEMM_F8_E4M3, .scale_a = {.block = 1},
+     .scale_b = {.block = 1}},
+    {"fp8_block", JIT_GEMM_F8_E4M3, JIT_GEMM_F8_E4M3, .scale_a = {.block = 1, .block_k = 128},
+     .scale_b = {.block = 128, .block_k = 128}},
     {"w8a16", .b_dtype = JIT_GEMM_I8, .scale_b = {.block = 1}},
     {"w4a16", .b_dtype = JIT_GEMM_I4, .scale_b = {.block = 1, .block_k = 128}},
     {"mxfp4", .b_dtype = JIT_GEMM_F4_E2M1, .scale_b = {JIT_GEMM_F8_E8M0, 1, 32}},
     {"nvfp4", .b_dtype = JIT_GEMM_F4_E2M1, .scale_a = {JIT_GEMM_F32, 0, 0},
      .scale_b = {JIT_GEMM_F8_E4M3, 1, 16}},
     {"nf4", .b_dtype = JIT_GEMM_NF4, .scale_b = {JIT_GEMM_F32, 1, 64}},
+    {"int8", .b_dtype = JIT_GEMM_I8, .scale_b = {.block = 1}, .quantise_a = JIT_GEMM_I8},
+    {"w4a8", .b_dtype = JIT_GEMM_I4, .scale_b = {.block = 1, .block_k = 128},
+     .quantise_a = JIT_GEMM_F8_E4M3},
 };
 
 static jit_gemm_status read_op(const struct row *row, const struct op **op)
@@ -113,10 +115,11 @@ static jit_gemm_status read_op(const struct row *row, const struct op **op)
     const char *word = row->cells[COLUMN_OP] ? row->cells[COLUMN_OP] : ops[0].word;
     for (*op = ops; !text_is_word(word, (*op)->word); ++*op)
         if (*op == &ops[COUNT_OF(ops) - 1])
-            return FAIL(JIT_GEMM_UNSUPPORTED,
-                        "op \"%s\" is not supported, only dense, grouped, fp8-row, fp8-block, "
-                        "w8a16, w4a16, mxfp4, nvfp4 and nf4; --suite selects other rows",
-                        excerpt_of(word).text);
+            return FAIL(
+                JIT_GEMM_UNSUPPORTED,
+                "op \"%s\" is not supported, only dense, grouped, fp8-row, fp8-block, "
+                "w8a16, w4a16, mxfp4, nvfp4, nf4, int8 and w4a8; --suite selects other rows",
+                excerpt_of(word).text);
     return JIT_GEMM_OK;
 }
 
@@ -237,7 +240,7 @@ static int64_t first_type(int64_t x, int64_t y)
     return x != JIT_GEMM_NONE ? x : y;
 }
 
-/* A block implies a scale, which is of the op's type, else f32 for FP8, else of A's type. */
+/* A block implies a scale, which is of the op's type, else f32 for 8 bits, else of A's type. */
 static void complete_scale(struct scale_class *scale, const struct scale_class *given,
                            struct scale_class fallback, int64_t a_dtype)
 {
@@ -248,7 +251,7 @@ static void complete_scale(struct scale_class *scale, const struct scale_class *
     if (!given->dtype && fallback.dtype)
         scale->dtype = fallback.dtype;
     else if (!given->dtype && (scale->block || scale->block_k || fallback.block))
-        scale->dtype = dtype_is_fp8(a_dtype) ? JIT_GEMM_F32 : a_dtype;
+        scale->dtype = dtype_bits(a_dtype) == 8 ? JIT_GEMM_F32 : a_dtype;
 }
 
 static struct scale_class blocks_of(struct scale_class scale)
@@ -259,7 +262,9 @@ static struct scale_class blocks_of(struct scale_class scale)
 /* bf16, unless the row's other types rule that out, and then the one that they suggest. */
 static int64_t default_a_dtype(const struct problem *p)
 {
-    if (p->b.dtype != JIT_GEMM_NONE && !dtype_is_integer(p->b.dtype))
+    if (p->d.dtype == JIT_GEMM_I32)
+        return JIT_GEMM_I8;
+    if (p->b.dtype != JIT_GEMM_NONE && !dtype_is_integer(p->b.dtype) && !p->quantise_a)
         return p->b.dtype;
     if (p->k == 0 && p->b.dtype == JIT_GEMM_NONE) /* as recorded for a call that reads neither */
         return first_type(problem_any_factor_dtype(p), JIT_GEMM_BF16);
@@ -279,7 +284,8 @@ static jit_gemm_status read_types(struct row *row, const struct op *op)
         TRY(cell_flag(cell_at(row, COLUMN_BIAS), &has_bias));
 
     p->b.dtype = first_type(p->b.dtype, op->b_dtype);
-    if (dtype_is_fp8(dtype) || !dtype_is_fp8(p->a.dtype)) /* else `dtype` can only be D's */
+    p->b.dtype = first_type(p->b.dtype, p->quantise_a);
+    if (dtype_bits(dtype) == 8 || dtype_bits(p->a.dtype) != 8) /* else `dtype` can only be D's */
         p->b.dtype = first_type(p->b.dtype, dtype);
     if (problem_is_packing(p)) {
         p->d.dtype = p->b.dtype;
@@ -292,7 +298,9 @@ static jit_gemm_status read_types(struct row *row, const struct op *op)
     p->b.dtype = first_type(p->b.dtype, a_dtype);
     if (dtype_is_among(dtype, DTYPE_FLOAT))
         p->d.dtype = first_type(p->d.dtype, dtype);
-    p->d.dtype = first_type(p->d.dtype, dtype_is_fp8(a_dtype) ? JIT_GEMM_BF16 : a_dtype);
+    p->d.dtype = first_type(p->d.dtype, dtype_bits(a_dtype) == 8 ? JIT_GEMM_BF16 : a_dtype);
+    if (!row->given.quantise_a)
+        p->quantise_a = op->quantise_a;
 
     FOR_EACH_OPERAND (operand) {
         struct scale_class *scale = operand_class(operand, p);

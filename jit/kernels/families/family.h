@@ -123,11 +123,33 @@ struct factor {
 
 struct factor factor_of(const struct problem *problem, const struct tiling *tiling, bool is_a);
 
-/* Are each step's FP8 accumulators promoted: added to fp32 ones, times that block's scales? */
+/* Is A weights, which are converted to B's type on their way to the matrix cores? */
+static inline bool problem_converts_a(const struct problem *p)
+{
+    return dtype_is_integer(p->a.dtype) && dtype_bits(p->a.dtype) < dtype_bits(p->b.dtype);
+}
+
+/* Are both factors i8, with K in its own order? */
+static inline bool problem_is_plain_i8(const struct problem *p)
+{
+    return p->a.dtype == JIT_GEMM_I8 && p->b.dtype == JIT_GEMM_I8 &&
+           p->a.layout <= JIT_GEMM_COL_MAJOR && p->b.layout <= JIT_GEMM_COL_MAJOR;
+}
+
+/* Up to this K, no sum of products of bytes can leave an int32. */
+enum { MAX_INTEGER_SUM_K = (1 << 17) - 1 };
+
+/* Are each step's sums of 8-bit products promoted: added to fp32 ones, times that block's scales?
+ */
 static inline bool problem_promotes(const struct problem *p)
 {
-    return dtype_is_fp8(p->a.dtype) &&
-           (!p->fast_accumulation || p->scale_a.block_k || p->scale_b.block_k);
+    if (!problem_is_8_bit(p) || p->d.dtype == JIT_GEMM_I32)
+        return false;
+    if (p->scale_a.block_k || p->scale_b.block_k)
+        return true;
+    if (!problem_sums_integers(p))
+        return !p->fast_accumulation;
+    return (problem_varies(p, SIZE_K) ? bucket_top(p->k) : p->k) > MAX_INTEGER_SUM_K;
 }
 
 /* Is the kernel to run all of the caller's epilogue? It then stores only what that does, with D in

@@ -15,7 +15,7 @@ static bool serves(const struct problem *p, const struct target *target)
     /* The instructions would read the other kinds of FP8 as half their value. */
     if (dtype_is_fp8(p->a.dtype))
         return dtype_is_fnuz(p->a.dtype) && target_runs(target, FEATURE_MFMA_FP8);
-    return mma_takes_halves(p) || p->a.dtype == JIT_GEMM_F32;
+    return mma_takes_halves(p) || mma_takes_i8(p) || p->a.dtype == JIT_GEMM_F32;
 }
 
 /* PyTorch gained up to 38% on an MI300X by first copying such a B to row-major. Counting on half of
@@ -42,10 +42,11 @@ const struct family mfma_family = {
 static bool cdna4_serves(const struct problem *p, const struct target *target)
 {
     return target_runs(target, FEATURE_MFMA_K32) &&
-           (mma_takes_halves(p) || (mma_can_take(p) && dtype_is_fp8(p->a.dtype)));
+           (mma_takes_halves(p) ||
+            (mma_can_take(p) && dtype_is_fp8(p->a.dtype) && dtype_is_fp8(p->b.dtype)));
 }
 
-/* It has no new instruction for f32, which it leaves to mfma. */
+/* It leaves f32 and i8 to mfma. */
 const struct family cdna4_family = {
     .name = "cdna4",
     .hardware = &cdna4,

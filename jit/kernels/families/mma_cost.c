@@ -67,7 +67,7 @@ static struct traffic traffic_of(const struct mma_hardware *hardware, const stru
     const double bytes = dtype_bits(f.matrix->dtype) / 8.0, elements = (double)f.tile * t->tile_k;
     const double inside = (double)f.width / (double)round_up(f.width, f.tile) * elements;
     const double read = elements * (is_a ? t->warps_n : t->warps_m);
-    const bool is_integer = dtype_is_integer(f.matrix->dtype);
+    const bool is_integer = is_a && problem_converts_a(p);
     const bool gathers = is_integer ? f.matrix->layout != JIT_GEMM_INTERLEAVED_1
                                     : !f.k_major && !(bytes == 2 && hardware->transposes_halves);
     return (struct traffic){
@@ -90,7 +90,8 @@ static double arithmetic_cycles(const struct multiply *multiply, const struct ti
                                      : 2 * multiply->device->target.matrix_rate;
     const double matrix =
         area * line_bytes / bytes_a_cycle * (mma_widens(multiply) ? guess_widening : 1);
-    return matrix + dtype_is_fp8(p->b.dtype) * area * t->warps_k * guess_total;
+    return matrix +
+           (dtype_is_fp8(p->b.dtype) || problem_promotes(p)) * area * t->warps_k * guess_total;
 }
 
 /* A step, on a multiprocessor that runs `together` blocks, while a share `active` of them load. */

@@ -83,7 +83,7 @@ static int side_registers(const struct mma_hardware *hardware, const struct prob
                                                     : 9;
     const int groups = side.scale->block_k % 32 ? 4 : side.scale->block_k % 64 ? 2 : 1;
     const int per_group = 2 * ((side.scale->block_k > 0) + (p->zero.dtype != JIT_GEMM_NONE));
-    const int scales = dtype_is_integer(side.matrix->dtype)
+    const int scales = dtype_is_integer(side.matrix->dtype) && !problem_is_8_bit(p)
                            ? bands * (bits / 2 + 2 + groups * per_group)
                            : bands * hardware->scale_registers *
                                  (side.scale->block == 1 && side.scale->block_k > 0);
@@ -101,10 +101,9 @@ int mma_registers(const struct multiply *multiply, const struct tiling *t)
     const int in_main_loop = side_registers(hardware, p, t, a) + side_registers(hardware, p, t, b);
     const int widened = mma_widens(multiply) ? 24 + (rows + columns) / 2 : 0;
     const int dequantising =
-        dtype_is_integer(p->a.dtype) && (a.scale->block_k || hardware->is_amd) ? 16 + rows / 2 : 0;
+        problem_converts_a(p) && (a.scale->block_k || hardware->is_amd) ? 16 + rows / 2 : 0;
     const int slices = t->tile_k / t->warps_k * dtype_bytes(p->b.dtype) / hardware->slice_bytes;
-    const int addresses =
-        dtype_is_integer(p->a.dtype) ? 0 : (slices - 2) * hardware->slice_registers;
+    const int addresses = problem_converts_a(p) ? 0 : (slices - 2) * hardware->slice_registers;
     const int third_slice = mma_pairs_slices(multiply) ? (rows + columns) / 4 : 0;
     const int least = t->by_tma ? 32 : 64; /* for the epilogue */
     return accumulators + 30 + (int)max64(in_main_loop, least) + widened + third_slice +
@@ -154,7 +153,7 @@ static bool is_snug(int64_t size, int tile, int smallest)
 /* Would the same tile do the same work, with A and B changing places, and store along D's rows? */
 static bool is_better_swapped(const struct problem *p, const struct form *form)
 {
-    if (p->d.layout == JIT_GEMM_ROW_MAJOR || dtype_is_integer(p->a.dtype))
+    if (p->d.layout == JIT_GEMM_ROW_MAJOR || problem_converts_a(p))
         return false;
     for (const struct form *other = forms; other < forms + COUNT_OF(forms); other++)
         if (other->rows == form->columns && other->columns == form->rows)
@@ -290,5 +289,7 @@ void mma_instantiate(const struct multiply *multiply, const struct tiling *t,
     source_constant(source, "BAND", hardware->band);
     source_constant(source, "LANE_WORDS", hardware->lane_words);
     source_append(source, "#define PAIRS_SLICES %d\n", mma_pairs_slices(multiply));
-    source_append(source, "#define HAS_WEIGHTS %d\n", dtype_is_integer(p->a.dtype));
+    source_append(source, "#define HAS_WEIGHTS %d\n",
+                  problem_converts_a(p) && !problem_is_8_bit(p));
+    source_append(source, "#define HAS_NIBBLES %d\n", problem_converts_a(p) && problem_is_8_bit(p));
 }

@@ -14,7 +14,10 @@ enum {
 
 static bool serves(const struct problem *p, const struct target *target)
 {
-    return target_runs(target, FEATURE_TCGEN05) && wgmma_pipeline_serves(p);
+    if (problem_is_8_bit(p) && wgmma_converts(p)) /* its writers convert or promote, but not both */
+        return false;
+    return target_runs(target, problem_sums_integers(p) ? FEATURE_TCGEN05_I8 : FEATURE_TCGEN05) &&
+           wgmma_pipeline_serves(p);
 }
 
 /* ---- Tilings ---- */
@@ -177,21 +180,26 @@ static double estimate_us(const struct multiply *multiply, const struct tiling *
 
 static const char *kind_of(const struct problem *p)
 {
-    return p->tf32 ? "tf32" : dtype_is_fp8(p->b.dtype) ? "f8f6f4" : "f16";
+    return p->tf32                    ? "tf32"
+           : problem_sums_integers(p) ? "i8"
+           : dtype_is_fp8(p->b.dtype) ? "f8f6f4"
+                                      : "f16";
 }
 
 /* Within its kind. */
 static uint32_t type_code(int64_t dtype)
 {
-    return dtype == JIT_GEMM_F32 ? 2 : dtype == JIT_GEMM_BF16 || dtype == JIT_GEMM_F8_E5M2;
+    return dtype == JIT_GEMM_F32
+               ? 2
+               : dtype == JIT_GEMM_BF16 || dtype == JIT_GEMM_F8_E5M2 || dtype == JIT_GEMM_I8;
 }
 
 static uint32_t instruction_descriptor(const struct problem *p, const struct tiling *t)
 {
-    const uint32_t f32_accumulators = 1, of_b = type_code(p->b.dtype);
+    const uint32_t of_sums = problem_sums_integers(p) ? 2 : 1, of_b = type_code(p->b.dtype);
     const uint32_t of_a = wgmma_converts(p) ? of_b : type_code(p->a.dtype);
     const uint32_t a_across = !problem_a_is_k_major(p), b_across = !problem_b_is_k_major(p);
-    return f32_accumulators << 4 | of_a << 7 | of_b << 10 | a_across << 15 | b_across << 16 |
+    return of_sums << 4 | of_a << 7 | of_b << 10 | a_across << 15 | b_across << 16 |
            (uint32_t)t->tile_n / 8 << 17 | (uint32_t)(t->tile_m * wgmma_peers(t)) / 16 << 24;
 }
 

@@ -30,19 +30,21 @@ void wgmma_describe(const struct tiling *t, char *text, size_t size)
 
 static void spell_width(const struct problem *p, int width, struct source *source)
 {
-    const int first = wgmma_converts(p) ? 5 : 3; /* the accumulators follow the other operands */
+    const int first = wgmma_converts(p) ? 5 + problem_is_8_bit(p)
+                                        : 3; /* the accumulators follow the other operands */
     source_append(source, " \\\n    X(%d, \"m64n%d\" MMA_K MMA_TYPES, \"%%%d", width, width, first);
     for (int i = 1; i < width / 2; i++)
         source_append(source, ", %%%d", first + i);
     source_append(source, "\"");
     for (int i = 0; i < width / 2; i++)
-        source_append(source, ", \"+f\"(d[%d])", i);
+        source_append(source, ", \"+%c\"(d[%d])", problem_sums_integers(p) ? 'r' : 'f', i);
     source_append(source, ")");
 }
 
 static void spell_instruction(const struct problem *p, const struct tiling *t,
                               struct source *source)
 {
+    source_append(source, "#define WGMMA_SIGNS \"%s\"\n", problem_sums_integers(p) ? "" : ", 1, 1");
     if (dtype_bits(p->b.dtype) != 16)
         source_append(source, "#define WGMMA_MAJORS \"\"\n");
     else

@@ -7,7 +7,7 @@
 /* Is A integer weights, which consumers convert in registers? */
 static inline bool wgmma_converts(const struct problem *p)
 {
-    return dtype_is_integer(p->a.dtype);
+    return problem_converts_a(p);
 }
 
 /* Do they look NF4 up in shared memory? A wide tile needs the room, and hides a slower way. */

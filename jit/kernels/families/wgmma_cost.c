@@ -95,6 +95,9 @@ struct load {
 /* For each thread's share of a piece of 64 by 64 weights, as wgmma/weights.cuh has them. */
 static double conversion_instructions(const struct problem *p, const struct tiling *t)
 {
+    if (problem_is_8_bit(p)) /* as common/nibbles.cuh has them */
+        return 8 * ((problem_sums_integers(p) ? 1.5 : 4.5) +
+                    (p->b.layout != JIT_GEMM_INTERLEAVED_1) * 2.5);
     const bool is_wide = dtype_bits(p->a.dtype) == 8;
     const double spread = (is_wide ? 1 : 0.75) + (p->a.layout != JIT_GEMM_INTERLEAVED_1);
     if (dtype_is_tabled(p->a.dtype)) {
@@ -108,10 +111,18 @@ static double conversion_instructions(const struct problem *p, const struct tili
     return 16 * (spread + value + scale + (p->zero.dtype != JIT_GEMM_NONE));
 }
 
-static struct load convert_load(const struct problem *p, const struct tiling *t, double tensor)
+/* For each accumulator that is promoted. An integer is first converted. */
+static double promotion_instructions(const struct problem *p)
+{
+    return problem_promotes(p) ? 1 + problem_sums_integers(p) : 0;
+}
+
+static struct load convert_load(const struct problem *p, const struct tiling *t, double tensor,
+                                double width)
 {
     const double pieces = t->tile_m * t->tile_k / 4096.0;
-    const double converting = pieces * conversion_instructions(p, t) * fit_instruction;
+    const double converting = pieces * (conversion_instructions(p, t) * fit_instruction +
+                                        width / 4 * promotion_instructions(p) * fit_promote_add);
     const double waiting = tensor * fit_lone_tensor + pieces * fit_lone_piece;
     return (struct load){hypot(converting, tensor * fit_convert_tensor),
                          waiting / wgmma_consumers(t) + fit_convert_step};
@@ -122,8 +133,9 @@ static struct load promotion_load(const struct problem *p, const struct tiling *
 {
     const bool multiplies_scales =
         p->scale_a.block_k && p->scale_b.block_k && wgmma_step_scales(p, t).b_run < t->tile_n;
-    const double slab =
-        fit_promote_latency + width / 2 * fit_promote_add + multiplies_scales * fit_late_product;
+    const double slab = fit_promote_latency +
+                        width / 2 * promotion_instructions(p) * fit_promote_add +
+                        multiplies_scales * fit_late_product;
     return (struct load){tensor * fit_promote_tensor,
                          (tensor + t->tile_m / 64.0 * slab) / wgmma_consumers(t)};
 }
@@ -131,7 +143,7 @@ static struct load promotion_load(const struct problem *p, const struct tiling *
 static struct load arithmetic_load(const struct problem *p, const struct tiling *t, double width)
 {
     const double tensor = t->tile_m * width * t->tile_k * dtype_bits(p->b.dtype) / 32768.0;
-    return wgmma_converts(p)     ? convert_load(p, t, tensor)
+    return wgmma_converts(p)     ? convert_load(p, t, tensor, width)
            : problem_promotes(p) ? promotion_load(p, t, tensor, width)
                                  : (struct load){tensor, 0};
 }

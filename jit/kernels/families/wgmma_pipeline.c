@@ -12,8 +12,8 @@ bool wgmma_pipeline_serves(const struct problem *p)
     const bool is_plain =
         problem_a_is_k_major(p) && problem_b_is_k_major(p) && !p->a.unaligned && !p->b.unaligned;
     const bool b_is_16_bit = dtype_bits(p->b.dtype) == 16;
-    const bool has_instruction =
-        wgmma_converts(p) ? b_is_16_bit : p->tf32 || dtype_is_fp8(p->a.dtype);
+    const bool has_instruction = wgmma_converts(p) || p->tf32 || problem_is_plain_i8(p) ||
+                                 (dtype_is_fp8(p->a.dtype) && dtype_is_fp8(p->b.dtype));
     /* A step of the unaligned loader must start at a multiple of 64. */
     if (p->ragged == JIT_GEMM_RAGGED_K && (p->a.unaligned || p->b.unaligned))
         return false;

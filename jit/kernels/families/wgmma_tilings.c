@@ -109,7 +109,9 @@ static bool accumulators_fit(const struct problem *p, const struct tiling *t)
     const int accumulators = t->tile_m * t->tile_n / (32 * t->warps_m),
               slabs = t->tile_m / t->warps_m / 16;
     const int held = accumulators + (problem_promotes(p) ? accumulators / slabs : 0) +
-                     (wgmma_converts(p) ? (t->tile_k > 64 ? 32 : 16) : 0);
+                     (!wgmma_converts(p)                       ? 0
+                      : t->tile_k > 64 && !problem_is_8_bit(p) ? 32
+                                                               : 16);
     const bool has_unaligned = wgmma_unaligned_lines(p, t) > 0;
     if (needs_strips(p, t) && wgmma_strips_in_tile(p, t) == 0)
         return false;
@@ -147,6 +149,8 @@ static void offer_widths(const struct proposal *proposal, struct tiling t)
     for (t.tile_n = 8; t.tile_n <= 256; t.tile_n += t.tile_n < 48 ? 8 : 16) {
         /* One that is fitted to its group stands in for those a little narrower. */
         if (wgmma_grain(p, &t) < t.tile_n && t.tile_n % 32 != 0)
+            continue;
+        if (problem_sums_integers(p) && t.tile_n == 40) /* for which there is no instruction */
             continue;
         if (problem_runs_in_strips(p) && !wgmma_tile_suits_program(p, &t))
             continue;
@@ -203,10 +207,11 @@ void wgmma_propose(const struct multiply *multiply, tiling_visitor offer, void *
     const struct proposal proposal = {multiply, large_item(&multiply->problem), offer, user};
     const struct problem *p = &proposal.item;
     /* A step is a line of B, or for weights half a line of A or a whole one. Its length shapes a
-     * split's bits. */
+     * split's bits, and it has one scale for each column. */
     const int line_of_b = WGMMA_LINE_BYTES * 8 / dtype_bits(p->b.dtype);
-    const int longest =
-        p->batch_invariant ? line_of_b : WGMMA_LINE_BYTES * 8 / dtype_bits(p->a.dtype);
+    const int longest = p->batch_invariant || p->scale_b.block_k
+                            ? line_of_b
+                            : WGMMA_LINE_BYTES * 8 / dtype_bits(p->a.dtype);
     for (int i = 0; i < COUNT_OF(forms); i++) {
         struct tiling t = forms[i];
         t.tile_n = 8;

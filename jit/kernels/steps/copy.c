@@ -17,7 +17,10 @@ struct copy {
 static struct copy copy_of(const struct candidate *c, const struct problem *p, enum side side)
 {
     const struct factor f = factor_of(p, &c->tiling, side == SIDE_A);
-    const enum repack repack = side == SIDE_A ? c->repack_a : c->repack_b;
+    /* The step that quantises A puts its codes in the order that is wanted. */
+    const enum repack repack = side == SIDE_B  ? c->repack_b
+                               : p->quantise_a ? REPACK_NONE
+                                               : c->repack_a;
     return (struct copy){
         repack,    f.matrix->dtype,
         f.width,   f.matrix->pointers != 0,
@@ -25,11 +28,11 @@ static struct copy copy_of(const struct candidate *c, const struct problem *p, e
 }
 
 /* Long lines of a copy start on cache lines; short ones are not padded so far. */
-static int64_t line_multiple(int64_t dtype, int64_t length)
+static int64_t line_multiple(const struct copy *f, int64_t length)
 {
-    if (dtype_is_integer(dtype))
+    if (f->repack == REPACK_INTERLEAVED)
         return INTERLEAVED_PADDING;
-    return (int64_t)(length >= 256 ? 64 : 8) * (dtype_bits(dtype) == 8 ? 2 : 1);
+    return (int64_t)(length >= 256 ? 64 : 8) * (dtype_bits(f->dtype) == 8 ? 2 : 1);
 }
 
 double copy_bytes(const struct candidate *candidate, const struct problem *problem, enum side side,
@@ -39,7 +42,7 @@ double copy_bytes(const struct candidate *candidate, const struct problem *probl
     if (f.repack == REPACK_NONE)
         return 0;
     const int64_t lines = f.copy_is_k_major ? f.width : k, length = f.copy_is_k_major ? k : f.width;
-    return (double)lines * (double)round_up(length, line_multiple(f.dtype, length)) *
+    return (double)lines * (double)round_up(length, line_multiple(&f, length)) *
            dtype_bits(f.dtype) / 8 * (double)problem->batch;
 }
 
@@ -91,9 +94,8 @@ void copy_add(struct composer *c, enum side side)
     const term_id moves =
         f.has_pointers ? term_constant(b, 1) : term_with(b, OP_MIN, operand->batch_stride, 1);
     const term_id items = term_with(b, OP_MAX, term_of(b, OP_MULTIPLY, b->call.batch, moves), 1);
-    const term_id ld =
-        term_round_up(b, f.copy_is_k_major ? c->chunk_capacity : width,
-                      line_multiple(f.dtype, f.copy_is_k_major ? largest_k : f.width));
+    const term_id ld = term_round_up(b, f.copy_is_k_major ? c->chunk_capacity : width,
+                                     line_multiple(&f, f.copy_is_k_major ? largest_k : f.width));
     const term_id item = term_of(b, OP_MULTIPLY, f.copy_is_k_major ? width : c->chunk_capacity, ld);
     const term_id total = term_bytes(b, term_of(b, OP_MULTIPLY, item, items), f.dtype);
     const struct bindings arguments = {
@@ -106,7 +108,7 @@ void copy_add(struct composer *c, enum side side)
     };
     *operand = arguments.d;
     if (f.repack == REPACK_INTERLEAVED)
-        pack_add(c, k, items, arguments.a, arguments.d);
+        pack_add(c, side, k, items, arguments.a, arguments.d);
     else
         add_repack(c, &arguments, &f, f.k_major ? largest_k : f.width);
 }

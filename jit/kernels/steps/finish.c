@@ -15,7 +15,7 @@ bool epilogue_is_fusable(const struct problem *p)
     const jit_gemm_epilogue *program = &problem_epilogue(p)->program;
     const bool is_usual_d =
         p->d.dtype == JIT_GEMM_F32 || (dtype_is_among(p->d.dtype, DTYPE_FLOAT) &&
-                                       (p->d.dtype == p->a.dtype || dtype_is_fp8(p->a.dtype)));
+                                       (p->d.dtype == p->a.dtype || problem_is_8_bit(p)));
     return is_usual_d && !program->tree.pair && !program->block_maxima && !program->reductions;
 }
 

@@ -2,6 +2,7 @@
 #include "jit/kernels/steps/steps.h"
 
 #include "jit/base/util.h"
+#include "jit/problem/weights.h"
 
 int64_t tiling_k_multiple(const struct tiling *tiling)
 {
@@ -52,10 +53,20 @@ struct multiply candidate_multiply(const struct candidate *candidate, const stru
     p.k = chunk_length(candidate, problem);
     if (p.k < problem->k)
         p.k -= round_up(problem->k, chunk_multiple(candidate, problem)) - problem->k;
+    if (p.quantise_a)
+        p = problem_once_quantised(&p);
     p.a = repacked(p.a, candidate->repack_a);
     p.b = repacked(p.b, candidate->repack_b);
+    /* An A in B's order is multiplied in whole runs. If their widths are alike, nothing else
+     * differs. */
+    if (candidate->repack_a == REPACK_INTERLEAVED)
+        p.k = round_up(p.k, INTERLEAVED_RUN);
+    if (candidate->repack_a == REPACK_INTERLEAVED && p.a.dtype == p.b.dtype) {
+        p.a.layout = JIT_GEMM_ROW_MAJOR;
+        p.b.layout = JIT_GEMM_COL_MAJOR;
+    }
     if (candidate_has_partial_sums(candidate)) {
-        p.d.dtype = dtypes[p.a.dtype].accumulator;
+        p.d.dtype = dtypes[p.d.dtype].accumulator;
         p.d.pointers = JIT_GEMM_POINTERS_NONE;
         p.activation = JIT_GEMM_IDENTITY;
         p.epilogue = p.scatter = 0;
@@ -126,8 +137,9 @@ static void describe(const struct problem *p, const struct tiling *t, struct sou
     const char *of_b = dtypes[p->b.dtype].ptx_name;
     const char *of_a = dtype_is_integer(p->a.dtype) ? of_b : dtypes[p->a.dtype].ptx_name;
     if (of_a && of_b)
-        source_append(source, "#define MMA_K \"k%d\"\n#define MMA_TYPES \".f32.%s.%s\"\n",
-                      32 / dtype_bytes(p->b.dtype), of_a, of_b);
+        source_append(source, "#define MMA_K \"k%d\"\n#define MMA_TYPES \".%s.%s.%s\"\n",
+                      32 / dtype_bytes(p->b.dtype), problem_sums_integers(p) ? "s32" : "f32", of_a,
+                      of_b);
     source_append(source, "constexpr int TILE_M = %d, TILE_N = %d, TILE_K = %d;\n", t->tile_m,
                   t->tile_n, t->tile_k);
     source_append(source, "constexpr int WARPS_M = %d, WARPS_N = %d, WARPS_K = %d;\n", t->warps_m,
@@ -141,7 +153,14 @@ void multiply_add(struct composer *c, const struct multiply *multiply)
 {
     const struct problem *p = &multiply->problem;
     const struct family *family = multiply->family;
-    const struct bindings arguments = p->swapped ? bindings_swapped(c->product) : c->product;
+    struct bindings arguments = p->swapped ? bindings_swapped(c->product) : c->product;
+    if (c->candidate->repack_a == REPACK_INTERLEAVED) {
+        arguments.k = term_round_up(&c->builder, arguments.k, INTERLEAVED_RUN);
+        arguments.split_k = term_round_up(&c->builder, arguments.split_k, INTERLEAVED_RUN);
+    }
+    if (problem_sums_integers(p) && !problem_promotes(p) && p->d.dtype != JIT_GEMM_I32 &&
+        family != &portable_family)
+        plan_require(&c->builder, arguments.k, 0, MAX_INTEGER_SUM_K);
     struct source *source;
     struct step *step = add_step(c, &arguments, family->name, &source);
     if (family != &portable_family)

@@ -3,17 +3,21 @@
 
 #include "jit/problem/weights.h"
 
-void pack_add(struct composer *c, term_id k, term_id items, struct operand_binding from,
-              struct operand_binding to)
+void pack_add(struct composer *c, enum side side, term_id k, term_id items,
+              struct operand_binding from, struct operand_binding to)
 {
     const struct bindings *call = &c->builder.call;
-    const struct bindings arguments = {
-        .m = call->n, .n = k, .batch = items, .a = from, .d = to, .splits = call->splits};
-    const struct matrix_class *weights = &c->problem->b;
+    const struct bindings arguments = {.m = side == SIDE_A ? call->m : call->n,
+                                       .n = k,
+                                       .batch = items,
+                                       .a = from,
+                                       .d = to,
+                                       .splits = call->splits};
+    const struct factor f = factor_of(c->problem, &c->candidate->tiling, side == SIDE_A);
     struct source *source =
-        add_tiled_step(c, &arguments, "interleave", weights->dtype,
+        add_tiled_step(c, &arguments, "interleave", f.matrix->dtype,
                        MAX_TILE_ELEMENTS / INTERLEAVED_PADDING, INTERLEAVED_PADDING);
-    source_constant(source, "LAYOUT", weights->layout);
-    source_constant(source, "K_MAJOR", problem_b_is_k_major(c->problem));
+    source_constant(source, "LAYOUT", f.matrix->layout);
+    source_constant(source, "K_MAJOR", f.k_major);
     source_end(source, "templates/steps/pack.cu");
 }

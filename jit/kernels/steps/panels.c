@@ -20,6 +20,8 @@ enum { GRAIN = 16, TALL_GRAIN = 256 };
  * the multiply's copies and partial sums. */
 static int64_t elements_allowed(const struct problem *problem)
 {
+    if (!problem->epilogue) /* so there is no acc */
+        return FOOTPRINT_MAX_BYTES;
     return min64(problem_workspace_limit(problem) / 2, LARGEST_PANEL_BYTES) /
            ((int)sizeof(float) + problem_epilogue(problem)->program.reductions);
 }
@@ -33,23 +35,29 @@ static int64_t row_multiple(const struct problem *problem)
 /* A plan cannot add an offset to an array's pointers. */
 static bool keeps_rows_together(const struct problem *problem)
 {
-    return problem->a.pointers || problem->c.pointers;
+    return problem->a.pointers || problem->c.pointers ||
+           (problem->d.pointers && !problem->epilogue);
+}
+
+int64_t panel_least_rows(const struct problem *p)
+{
+    return keeps_rows_together(p) ? round_up(p->m, GRAIN) : row_multiple(p);
 }
 
 double panel_elements(const struct problem *p)
 {
     const double line = (double)round_up(p->n, GRAIN), rows = (double)round_up(p->m, GRAIN);
     const double items = (double)items_spanning(SPANS_MN, p);
-    const double least =
-        (keeps_rows_together(p) ? rows : (double)row_multiple(p)) * line * (p->ragged ? items : 1);
+    const double least = (double)panel_least_rows(p) * line * (p->ragged ? items : 1);
     return fmin(items * rows * line, fmax((double)elements_allowed(p), least));
 }
 
 /* Whole tiles of any family, where there is room for them. */
-static term_id rows_that_fit(struct plan_builder *b, const struct problem *p, term_id line)
+static term_id rows_that_fit(struct plan_builder *b, const struct problem *p, int64_t allowed,
+                             term_id line)
 {
     const int64_t multiple = row_multiple(p);
-    const term_id fit = term_of(b, OP_DIVIDE, term_constant(b, elements_allowed(p)), line);
+    const term_id fit = term_of(b, OP_DIVIDE, term_constant(b, allowed), line);
     const term_id few = term_with(b, OP_MIN, fit, TALL_GRAIN);
     return term_of(b, OP_MAX,
                    term_with(b, OP_MULTIPLY, term_with(b, OP_DIVIDE, fit, TALL_GRAIN), TALL_GRAIN),
@@ -113,10 +121,23 @@ struct panel panels_begin(struct composer *c)
     const term_id allowed = term_constant(b, elements_allowed(p));
     const term_id least_rows =
         keeps_rows_together(p) ? all_rows : term_constant(b, row_multiple(p));
-    const term_id rows_each = term_of(b, OP_MAX, least_rows, rows_that_fit(b, p, line));
-    const term_id item = term_of(b, OP_MULTIPLY, term_of(b, OP_MIN, all_rows, rows_each), ld);
-    const term_id items_each =
-        p->ragged ? batch : term_of(b, OP_MAX, term_of(b, OP_DIVIDE, allowed, item), one);
+    const term_id codes = p->quantise_a ? quantise_row_term(b, p) : 0;
+    term_id rows_each = rows_that_fit(b, p, elements_allowed(p), line);
+    if (p->quantise_a) {
+        const term_id of_items =
+            p->ragged == JIT_GEMM_RAGGED_N ? term_of(b, OP_MULTIPLY, codes, batch) : codes;
+        rows_each =
+            term_of(b, OP_MIN, rows_each, rows_that_fit(b, p, quantise_panel_bytes(p), of_items));
+    }
+    rows_each = term_of(b, OP_MAX, least_rows, rows_each);
+    const term_id item_rows = term_of(b, OP_MIN, all_rows, rows_each);
+    const term_id item = term_of(b, OP_MULTIPLY, item_rows, ld);
+    term_id items_each = p->ragged ? batch : term_of(b, OP_DIVIDE, allowed, item);
+    if (p->quantise_a && !p->ragged)
+        items_each = term_of(b, OP_MIN, items_each,
+                             term_of(b, OP_DIVIDE, term_constant(b, quantise_panel_bytes(p)),
+                                     term_of(b, OP_MULTIPLY, item_rows, codes)));
+    items_each = p->ragged ? batch : term_of(b, OP_MAX, items_each, one);
 
     const term_id down = term_of(b, OP_DIVIDE_UP, m, rows_each), chunk = term_input(b, OP_CHUNK);
     const term_id stack = term_of(b, OP_DIVIDE, chunk, down);
@@ -132,20 +153,25 @@ struct panel panels_begin(struct composer *c)
     };
     panel.rows = part_from(b, panel.first_row, rows_each, m);
     panel.items = part_from(b, panel.first_item, items_each, batch);
-    panel.acc = (struct operand_binding){
-        plan_reserve(b, term_with(b, OP_MULTIPLY, panel.elements, sizeof(float))), ld,
-        is_one_item ? 0 : item};
+    if (p->epilogue)
+        panel.acc = (struct operand_binding){
+            plan_reserve(b, term_with(b, OP_MULTIPLY, panel.elements, sizeof(float))), ld,
+            is_one_item ? 0 : item};
 
     FOR_EACH_OPERAND (row)
-        if (operand_dtype(row, p) && row->role != ROLE_RESULT)
+        if (operand_dtype(row, p) && (row->role != ROLE_RESULT || !(p->epilogue || p->scatter)))
             skip_to_panel(b, p, row, &panel);
     if (p->gather)
         b->call.gather =
             term_of(b, OP_ADD, b->call.gather, term_bytes(b, panel.first_row, JIT_GEMM_I32));
+    if (p->scatter && !p->epilogue)
+        b->call.scatter =
+            term_of(b, OP_ADD, b->call.scatter, term_bytes(b, panel.first_row, JIT_GEMM_I32));
     if (p->ragged == JIT_GEMM_RAGGED_M)
         shift_offsets(c, &panel);
     b->call.m = panel.rows;
     b->call.batch = panel.items;
-    b->call.d = panel.acc;
+    if (p->epilogue)
+        b->call.d = panel.acc;
     return panel;
 }

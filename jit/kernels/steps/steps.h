@@ -58,10 +58,27 @@ double copy_us(const struct candidate *candidate, const struct problem *problem,
                int64_t k, double bytes_per_us);
 void copy_add(struct composer *c, enum side side);
 
-/* ---- pack.c: integer weights into JIT_GEMM_INTERLEAVED_1 ---- */
+/* ---- pack.c: integers into JIT_GEMM_INTERLEAVED_1 ---- */
 
-void pack_add(struct composer *c, term_id k, term_id items, struct operand_binding from,
-              struct operand_binding to);
+void pack_add(struct composer *c, enum side side, term_id k, term_id items,
+              struct operand_binding from, struct operand_binding to);
+
+/* ---- quantise.c: a 16-bit A into 8-bit codes and their scales, in the workspace ---- */
+
+/* What is left to do after it. */
+struct problem problem_once_quantised(const struct problem *problem);
+
+/* Does it take a panel at a time, so that the workspace does not grow with M? */
+bool quantises_in_panels(const struct candidate *candidate, const struct problem *problem);
+
+/* The bytes of a row's codes and scales, and what those of a panel may come to. */
+term_id quantise_row_term(struct plan_builder *b, const struct problem *problem);
+int64_t quantise_panel_bytes(const struct problem *problem);
+
+/* Both are 0 if the problem does not ask for it. */
+double quantise_bytes(const struct candidate *candidate, const struct problem *problem);
+double quantise_us(const struct problem *problem, double bytes_per_us);
+void quantise_add(struct composer *c);
 
 /* ---- reduce.c: adds up the partial sums of splits or chunks, and applies the epilogue ---- */
 
@@ -72,8 +89,7 @@ double reduce_end_us(const struct candidate *candidate, const struct problem *pr
 void reduce_bind_partial_sums(struct composer *c);
 void reduce_add(struct composer *c, const struct multiply *multiply);
 
-/* ---- panels.c: parts of a product that are small enough for its acc to wait in the workspace ----
- */
+/* ---- panels.c: parts of a product whose acc, or A's codes, can wait in the workspace ---- */
 
 /* Terms, of the panel that the plan's chunk stands for. */
 struct panel {
@@ -82,10 +98,12 @@ struct panel {
     struct operand_binding acc;
 };
 
-/* The most elements that it may come to. */
+/* The fewest rows that it can have, and the most elements of acc that it may come to. */
+int64_t panel_least_rows(const struct problem *problem);
 double panel_elements(const struct problem *problem);
 
-/* Makes the plan loop over panels, and points the builder's call at one, with acc for its D. */
+/* Makes the plan loop over panels, and points the builder's call at one. If there is an epilogue,
+ * that has acc for its D. */
 struct panel panels_begin(struct composer *c);
 
 /* ---- finish.c: what of the caller's epilogue the multiply cannot run ---- */

@@ -20,7 +20,8 @@ torch.library.define(
     "Tensor? zero_b=None, Tensor? offsets=None, *, str? activation=None, "
     "ScalarType? out_dtype=None, str? b_dtype=None, str? b_layout=None, str? varying=None, "
     "SymInt? expected=None, bool fast_accumulation=False, bool batch_invariant=False, "
-    "int? group=None, int[]? k_range=None, float? alpha=None) -> Tensor",
+    "int? group=None, int[]? k_range=None, float? alpha=None, str? quantise_a=None, "
+    "int? quantise_a_block_k=None) -> Tensor",
     tags=[torch.Tag.pt2_compliant_tag],
 )
 
@@ -129,11 +130,14 @@ def _describe(a: Tensor, b: Tensor, *tensors: Tensor | None, **keywords: Any) ->
     _refuse_forward_mode()
     _check_matrices(a, b)
     batch = _batch(a, b)
-    if (offsets := dict(zip(_TENSORS, tensors, strict=False)).get("offsets")) is not None:
+    named = dict(zip(_TENSORS, tensors, strict=False))
+    if (offsets := named.get("offsets")) is not None:
         batch = () if batch else offsets.shape
     n = b.shape[-1] * (8 if keywords.get("b_layout") == "awq" else 1)
-    dtype = keywords.get("out_dtype") or (torch.bfloat16 if a.element_size() == 1 else a.dtype)
-    return a.new_empty((*batch, a.shape[-2], n), dtype=dtype)
+    dtype = torch.bfloat16 if a.element_size() == 1 else a.dtype
+    if a.dtype == torch.int8 and named.get("scale_a") is None and named.get("scale_b") is None:
+        dtype = torch.int32
+    return a.new_empty((*batch, a.shape[-2], n), dtype=keywords.get("out_dtype") or dtype)
 
 
 torch.library.impl("jitgemm::matmul", ("cpu", "cuda"), _run)

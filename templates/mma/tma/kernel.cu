@@ -106,6 +106,7 @@ DEVICE void multiply(const arguments &args, const task &t, ring &at, warp_accumu
         if constexpr (PROMOTES)
             scales.add_scaled(totals, of_step);
     }
+    settle_integers(totals);
 }
 
 template <class Writer> DEVICE void consume(const arguments &whole, task_list &tasks)

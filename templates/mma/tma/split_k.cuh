@@ -76,8 +76,8 @@ struct inbox_writer {
                 const unsigned owner = CLUSTER_K > 1 ? fragment / OWN_FRAGMENTS : 0;
                 accumulators4 *to = place_of(part, fragment - owner * OWN_FRAGMENTS);
                 if constexpr (CLUSTER_K > 1)
-                    send_to_block(address_in_block(shared_address(to), owner), sums.at[0],
-                                  sums.at[1], sums.at[2], sums.at[3],
+                    send_to_block(address_in_block(shared_address(to), owner), as_sent(sums.at[0]),
+                                  as_sent(sums.at[1]), as_sent(sums.at[2]), as_sent(sums.at[3]),
                                   address_in_block(inbox.full(), owner));
                 else
                     *to = sums;

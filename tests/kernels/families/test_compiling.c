@@ -18,6 +18,8 @@ static const char *const operations[] = {
     "w8a16-group32-zero",
     "w4a16-packed",
     "nvfp4-packed",
+    "int8-row",
+    "quantised-w4a8-e4m3",
     "grouped-nt",
     "grouped-fp8-block",
     "grouped-w4a16-packed",

@@ -164,13 +164,14 @@ static bool offers(const struct family *family, const char *target, const struct
 }
 
 /* With no workspace too, so that no copy hides a layout that it cannot load. A batch-invariant
- * product is the exception, since it cannot wait for the tuner's check. */
+ * product is the exception, since it cannot wait for the tuner's check. And it leaves 4-bit weights
+ * beside 8-bit activations to mma. */
 TEST(tcgen05_serves_all_that_wgmma_does)
 {
     for (int i = 0; i < 2 * problem_class_count; i++) {
         struct problem p = class_problem(&problem_classes[i / 2], (struct sizes){200, 512, 512});
         p.workspace_limit = i % 2 ? JIT_GEMM_NO_WORKSPACE : 0;
-        if (!p.batch_invariant &&
+        if (!p.batch_invariant && !(problem_is_8_bit(&p) && p.b.dtype == JIT_GEMM_I4) &&
             offers(&wgmma_family, "sm_90a", &p) != offers(&tcgen05_family, "sm_100a", &p))
             fail_test("they differ for %s", problem_text(&p).text);
     }
@@ -219,7 +220,8 @@ TEST(no_cards_bundle_has_a_scalar_kernel_for_16_bits)
         const int class_number = i / COUNT_OF(cards), turn = class_number + i % COUNT_OF(cards);
         const struct problem_class *class = &problem_classes[class_number];
         const char *card = cards[i % COUNT_OF(cards)];
-        const int64_t dtype = class_problem(class, large).a.dtype;
+        const int64_t dtype =
+            class->quantise_a.dtype ? class->quantise_a.dtype : class_problem(class, large).a.dtype;
         if (dtype_bits(dtype) != 16 || (dtype == JIT_GEMM_BF16 && strcmp(card, "sm_75") == 0))
             continue;
         for (int size = turn % turns; size < nominal_size_count; size += turns)

@@ -74,7 +74,7 @@ static void assert_sound(const struct pick *pick, const struct build *build, int
         assert_true(++step < build->program.plan.step_count);
     const struct binary *binary = build->program.binaries[step];
     assert_true(build->program.plan.steps[step].shared_bytes <= shared_bytes);
-    const bool has_weights = dtype_is_integer(problem_classes[pick->class].b_dtype);
+    const bool has_weights = strstr(problem_classes[pick->class].name, "a16");
     const int slices = pick->candidate.tiling.tile_k / 16;
     assert_true(has_weights ? count_in_cubin(binary, UTCMMA_STORED) >= slices
                             : count_in_cubin(binary, UTCMMA) >= 4);

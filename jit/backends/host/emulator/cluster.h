@@ -16,7 +16,7 @@ enum {
     MAX_ACCUMULATORS = 4, /* that one warp's wgmma instructions have at once */
 };
 
-enum element { F16, BF16, TF32, E4M3, E5M2 };
+enum element { F16, BF16, TF32, E4M3, E5M2, S8 };
 
 /* Rows of A, or columns of B, by 32 bytes of K in shared memory, as a descriptor lays them out. */
 struct matrix {
@@ -266,6 +266,10 @@ uint64_t factors_read(const struct work *work, float *a, float *b);
 /* sums += a' b, for values as above. A row of the sums is `pitch` from the last. */
 void matrices_multiply(float *sums, unsigned pitch, const float *a, unsigned rows, const float *b,
                        unsigned columns, unsigned depth);
+
+/* The same for S8, whose sums are int32s in the floats' places, and wrap. */
+void matrices_multiply_integers(float *sums, unsigned pitch, const float *a, unsigned rows,
+                                const float *b, unsigned columns, unsigned depth);
 
 /* Sums of FP8 products keep 14 bits on an H100, and the manual promises no more of any card. */
 void truncate_fp8_sums(float *sums, unsigned count);

@@ -59,6 +59,8 @@ void piece_decode(enum element element, const void *piece, float *values, unsign
         values[i * pitch] = small_float(bytes[i], 4, 3, 0x7f);
     for (size_t i = 0; element == E5M2 && i < PIECE; i++)
         values[i * pitch] = small_float(bytes[i], 5, 2, 0x7c);
+    for (size_t i = 0; element == S8 && i < PIECE; i++)
+        values[i * pitch] = (float)(int8_t)bytes[i];
 }
 
 /* The manual's canonical layouts. In both, eight lines as wide as the swizzle make an atom. */
@@ -121,6 +123,24 @@ matrices_multiply(float *sums, unsigned pitch, const float *a, unsigned rows, co
                 own[3] += of_a[1] * of_b[1];
             }
             upper[0] = own[0], upper[1] = own[1], lower[0] = own[2], lower[1] = own[3];
+        }
+    }
+}
+
+/* One instruction's products are few and small enough to sum exactly as floats. */
+__attribute__((no_sanitize("address", "thread", "undefined"))) void
+matrices_multiply_integers(float *sums, unsigned pitch, const float *a, unsigned rows,
+                           const float *b, unsigned columns, unsigned depth)
+{
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t column = 0; column < columns; column++) {
+            float part = 0;
+            for (size_t k = 0; k < depth; k++)
+                part += a[k * rows + row] * b[k * columns + column];
+            uint32_t sum;
+            memcpy(&sum, &sums[row * pitch + column], sizeof sum);
+            sum += (uint32_t)(int32_t)part;
+            memcpy(&sums[row * pitch + column], &sum, sizeof sum);
         }
     }
 }

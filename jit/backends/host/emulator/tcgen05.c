@@ -269,10 +269,12 @@ static void land_product(const struct work *work)
         float *sums = cells_at(work->issuer, peer_of(work->issuer, down), work->address, columns);
         for (unsigned lane = 0; !work->product.adds && lane < TENSOR_LANES; lane++)
             memset(sums + lane * TENSOR_COLUMNS, 0, columns * sizeof *sums);
+        const bool sums_integers = work->product.b.element == S8;
         for (unsigned across = 0; across < peers; across++)
-            matrices_multiply(sums + across * each, TENSOR_COLUMNS, factors[down].a, TENSOR_LANES,
-                              factors[across].b, each, depth);
-        for (unsigned lane = 0; depth == MAX_DEPTH && lane < TENSOR_LANES; lane++)
+            (sums_integers ? matrices_multiply_integers : matrices_multiply)(
+                sums + across * each, TENSOR_COLUMNS, factors[down].a, TENSOR_LANES,
+                factors[across].b, each, depth);
+        for (unsigned lane = 0; depth == MAX_DEPTH && !sums_integers && lane < TENSOR_LANES; lane++)
             truncate_fp8_sums(sums + lane * TENSOR_COLUMNS, columns);
     }
 }
@@ -285,14 +287,12 @@ static enum element element_of(const struct thread *thread, int which)
     static const struct {
         const char *kind;
         unsigned code;
-    } types[] = {[F16] = {"kind::f16", 0},
-                 [BF16] = {"kind::f16", 1},
-                 [TF32] = {"kind::tf32", 2},
-                 [E4M3] = {"kind::f8f6f4", 0},
-                 [E5M2] = {"kind::f8f6f4", 1}};
+    } types[] = {
+        [F16] = {"kind::f16", 0},     [BF16] = {"kind::f16", 1},    [TF32] = {"kind::tf32", 2},
+        [E4M3] = {"kind::f8f6f4", 0}, [E5M2] = {"kind::f8f6f4", 1}, [S8] = {"kind::i8", 1}};
     const char *kind = pointer_operand(thread, KIND);
     const unsigned code = operand(thread, INSTRUCTION) >> (7 + 3 * which) & 7;
-    for (enum element element = F16; element <= E5M2; element++)
+    for (enum element element = F16; element <= S8; element++)
         if (code == types[element].code && strcmp(kind, types[element].kind) == 0)
             return element;
     fault(thread, "gives tcgen05.mma.%s the type %u, which is wrong or not emulated", kind, code);
@@ -323,7 +323,8 @@ void tcgen05_mma(struct thread *thread)
 {
     /* The accumulators' type is from bit 4, N / 8 from 17, and M / 16 from 24. */
     const unsigned peers = peers_of(thread);
-    const uint32_t fixed = 1 << 4 | peers * TENSOR_LANES / 16 << 24;
+    const uint32_t f32_or_s32 = element_of(thread, 1) == S8 ? 2 : 1;
+    const uint32_t fixed = f32_or_s32 << 4 | peers * TENSOR_LANES / 16 << 24;
     const uint32_t varying = 63 << 7 | 3 << 15 | 63 << 17;
     const uint32_t instruction = (uint32_t)operand(thread, INSTRUCTION),
                    columns = (instruction >> 17 & 63) * 8;

@@ -1,5 +1,5 @@
 /* Hopper's tensor cores. Each warp of a warpgroup multiplies its own 16 rows, in its own time. The
- * accumulators are NaN from the issue of an instruction to the wait for it. */
+ * accumulators are NaN, or -1, from the issue of an instruction to the wait for it. */
 #include "jit/backends/host/emulator/cluster.h"
 #include "jit/base/util.h"
 
@@ -12,8 +12,8 @@ enum { ACCUMULATORS, A_DESCRIPTOR, B_DESCRIPTOR, SCALE_D, FORM, A_REGISTERS };
 
 static int element_named(const char *name)
 {
-    static const char *const names[] = {
-        [F16] = "f16", [BF16] = "bf16", [TF32] = "tf32", [E4M3] = "e4m3", [E5M2] = "e5m2"};
+    static const char *const names[] = {[F16] = "f16",   [BF16] = "bf16", [TF32] = "tf32",
+                                        [E4M3] = "e4m3", [E5M2] = "e5m2", [S8] = "s8"};
     int element = COUNT_OF(names) - 1;
     while (element >= 0 && strcmp(names[element], name) != 0)
         element--;
@@ -32,9 +32,9 @@ static struct matrix described(const struct thread *leader, int which)
 static void read_operands(const struct thread *leader, struct matrix *a, struct matrix *b)
 {
     const char *form = pointer_operand(leader, FORM);
-    char n[4] = "", k[3] = "", types[2][5] = {"", ""}, transposes[2] = {'0', '0'};
-    sscanf(form, "m64n%3[0-9]k%2[0-9].f32.%4[0-9a-z].%4[0-9a-z], %c, %c", n, k, types[0], types[1],
-           &transposes[0], &transposes[1]);
+    char n[4] = "", k[3] = "", sum = 0, types[2][5] = {"", ""}, transposes[2] = {'0', '0'};
+    sscanf(form, "m64n%3[0-9]k%2[0-9].%c32.%4[0-9a-z].%4[0-9a-z], %c, %c", n, k, &sum, types[0],
+           types[1], &transposes[0], &transposes[1]);
     const unsigned columns = (unsigned)strtoul(n, NULL, 10), depth = (unsigned)strtoul(k, NULL, 10);
     struct matrix *matrices[] = {a, b};
     for (int i = 0; i < 2; i++) {
@@ -44,7 +44,9 @@ static void read_operands(const struct thread *leader, struct matrix *a, struct 
         matrices[i]->element = (enum element)element;
         matrices[i]->transposed = transposes[i] == '1';
         if (element < 0 || element_depth(matrices[i]->element) != depth || columns % 8 != 0 ||
-            columns == 0 || columns > MAX_ROWS || (depth != 16 && transposes[i] == '1'))
+            columns == 0 || columns > MAX_ROWS || (depth != 16 && transposes[i] == '1') ||
+            sum != (element == S8 ? 's' : 'f') ||
+            (element == S8 && columns > 32 && columns % 16 != 0))
             fault(leader, "asks for wgmma.mma_async.%s, which does not exist", form);
     }
     a->first = leader->fiber.number / LANES % 4 * ROWS;
@@ -145,8 +147,10 @@ void wgmma(struct thread *leader)
         read_a_registers(leader->warp, work.product.a.element, a);
     if (!operand(leader, SCALE_D))
         memset(accumulator->values, 0, ROWS * columns * sizeof(float));
-    matrices_multiply(accumulator->values, columns, a, ROWS, b, columns, depth);
-    if (depth == MAX_DEPTH)
+    const enum element element = work.product.b.element;
+    (element == S8 ? matrices_multiply_integers : matrices_multiply)(accumulator->values, columns,
+                                                                     a, ROWS, b, columns, depth);
+    if (element == E4M3 || element == E5M2)
         truncate_fp8_sums(accumulator->values, ROWS * columns);
     accumulator->instructions++;
     queue_add(&leader->warp->wgmmas, work);

@@ -1,0 +1,149 @@
+#include "jit/kernels/steps/steps.h"
+
+#include "jit/base/util.h"
+#include "jit/problem/groups.h"
+#include "jit/problem/scales.h"
+#include "jit/problem/weights.h"
+
+#include <math.h>
+
+enum {
+    RUN = 32,
+    SMALLEST_TEAM = 4,
+    LARGEST_TEAM = 512
+}; /* as templates/steps/quantise.cu has them */
+
+struct problem problem_once_quantised(const struct problem *problem)
+{
+    struct problem p = *problem;
+    p.a = (struct matrix_class){.dtype = p.quantise_a, .layout = JIT_GEMM_ROW_MAJOR};
+    p.scale_a = (struct scale_class){JIT_GEMM_F32, 1, p.quantise_a_block_k};
+    p.quantise_a = p.quantise_a_block_k = p.gather = 0;
+    return p;
+}
+
+static double all_rows(const struct problem *p)
+{
+    return (double)p->m * (double)items_spanning(SPANS_MK, p);
+}
+
+static int64_t row_bytes(const struct problem *p)
+{
+    return round_up(p->k, INTERLEAVED_PADDING) +
+           scale_blocks(p->k, p->quantise_a_block_k) * (int64_t)sizeof(float);
+}
+
+static term_id scales_in_row(struct plan_builder *b, const struct problem *p)
+{
+    return p->quantise_a_block_k ? term_with(b, OP_DIVIDE_UP, b->call.k, p->quantise_a_block_k)
+                                 : term_constant(b, 1);
+}
+
+term_id quantise_row_term(struct plan_builder *b, const struct problem *p)
+{
+    return term_of(b, OP_ADD, term_round_up(b, b->call.k, INTERLEAVED_PADDING),
+                   term_bytes(b, scales_in_row(b, p), JIT_GEMM_F32));
+}
+
+/* The rest of the limit is left for an epilogue's panel, copies and partial sums. */
+int64_t quantise_panel_bytes(const struct problem *p)
+{
+    return problem_workspace_limit(p) / 4;
+}
+
+/* An epilogue that the multiply runs counts its rows from the product's first. */
+bool quantises_in_panels(const struct candidate *candidate, const struct problem *p)
+{
+    if (!p->quantise_a || p->epilogue)
+        return p->quantise_a && candidate->finishing == APART;
+    const struct problem largest = problem_bucket(p);
+    return p->ragged == JIT_GEMM_RAGGED_M ||
+           all_rows(&largest) * (double)row_bytes(&largest) > 2.0 * (double)quantise_panel_bytes(p);
+}
+
+double quantise_bytes(const struct candidate *candidate, const struct problem *p)
+{
+    if (!p->quantise_a)
+        return 0;
+    const double row = (double)row_bytes(p), all = all_rows(p) * row;
+    const double groups = p->ragged == JIT_GEMM_RAGGED_N ? (double)p->batch : 1;
+    const double panel =
+        fmax((double)quantise_panel_bytes(p), (double)panel_least_rows(p) * groups * row);
+    const double offsets = p->ragged ? (double)p->batch * sizeof(int32_t) : 0;
+    return (quantises_in_panels(candidate, p) ? fmin(all, panel) + offsets : all) +
+           3 * WORKSPACE_ALIGNMENT;
+}
+
+/* These are guesses, which have not been fitted to a card. A cost of 1 is memory at full speed. */
+static const double STEP_US = 2, STEP_COST = 1.1;
+
+double quantise_us(const struct problem *p, double bytes_per_us)
+{
+    const double bytes = all_rows(p) * (double)p->k * (dtype_bytes(p->a.dtype) + 1);
+    return p->quantise_a ? STEP_US + bytes * STEP_COST / bytes_per_us : 0;
+}
+
+/* Enough threads to hold all that shares a scale, so that it is read only once. */
+static int team_of(const struct problem *p)
+{
+    const int64_t length = p->quantise_a_block_k ? p->quantise_a_block_k : problem_bucket(p).k;
+    return (int)clamp64(power_of_two_at_most(2 * divide_up(length, RUN) - 1), SMALLEST_TEAM,
+                        LARGEST_TEAM);
+}
+
+void quantise_add(struct composer *c)
+{
+    struct plan_builder *b = &c->builder;
+    const struct problem *p = c->problem;
+    struct bindings *product = &c->product;
+    if (!p->quantise_a)
+        return;
+
+    /* A broadcast A is quantised once, and stays broadcast. */
+    const term_id one = term_constant(b, 1);
+    const term_id moves = p->a.pointers ? one : term_with(b, OP_MIN, product->a.batch_stride, 1);
+    const term_id items = term_with(b, OP_MAX, term_of(b, OP_MULTIPLY, product->batch, moves), 1);
+    const term_id rows = term_of(b, OP_MULTIPLY, product->m, items);
+    const term_id rows_apart = term_of(b, OP_MULTIPLY, product->m, moves);
+    const term_id ld = term_round_up(b, product->k, INTERLEAVED_PADDING);
+    const term_id along = scales_in_row(b, p);
+    const term_id scales = term_of(b, OP_MULTIPLY, rows, along);
+    const struct bindings arguments = {
+        .m = product->m,
+        .n = along,
+        .k = product->k,
+        .batch = items,
+        .a = product->a,
+        .b = {product->gather, product->gather_rows},
+        .c = {plan_reserve(b, term_bytes(b, scales, JIT_GEMM_F32))},
+        .d = {plan_reserve(b, term_of(b, OP_MULTIPLY, rows, ld)), ld,
+              term_of(b, OP_MULTIPLY, rows_apart, ld)},
+    };
+    product->a = arguments.d;
+    product->gather = product->gather_rows = 0;
+    product->scale_a = (struct scales_binding){
+        .address = arguments.c.address,
+        .stride = along,
+        .k_stride = p->quantise_a_block_k ? one : 0,
+        .batch_stride = term_of(b, OP_MULTIPLY, rows_apart, along),
+    };
+
+    const int team = team_of(p);
+    struct source *source;
+    struct step *step = add_step(c, &arguments, "quantise", &source);
+    step->threads = (int)max64(team, STEP_THREADS / 2);
+    step->blocks = plan_grid(b, term_with(b, OP_DIVIDE_UP, scales, step->threads / team), 1024);
+    plan_require(b, scales, 0, MAX_32_BIT_SIZE);
+    source_constant(source, "THREADS", step->threads);
+    source_constant(source, "TEAM", team);
+    source_constant(source, "TYPE", p->a.dtype);
+    source_constant(source, "CODE_TYPE", p->quantise_a);
+    source_constant(source, "BLOCK_K", p->quantise_a_block_k);
+    source_constant(source, "ROW_MAJOR", problem_a_is_k_major(p));
+    source_constant(source, "UNALIGNED", p->a.unaligned);
+    source_constant(source, "POINTERS", p->a.pointers != JIT_GEMM_POINTERS_NONE);
+    source_constant(source, "GATHERS", p->gather);
+    source_constant(source, "FOLLOWED_BITS",
+                    c->candidate->repack_a == REPACK_INTERLEAVED ? dtype_bits(p->b.dtype) : 0);
+    source_end(source, "templates/steps/quantise.cu");
+}

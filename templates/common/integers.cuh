@@ -1,0 +1,30 @@
+// Matrix cores sum products of integers in an int32. That becomes an fp32 accumulator after a block
+// of K, or after all of it, unless D is an int32 too.
+#include "templates/common/epilogue.cuh"
+
+constexpr bool SUMS_INTEGERS = IS_INTEGER<A_TYPE> && IS_INTEGER<B_TYPE>;
+constexpr int ACCUMULATOR_TYPE = D_TYPE == I32 ? I32 : F32;
+using core_sum = value_in<SUMS_INTEGERS ? I32 : F32>;
+
+// A 4-bit weight takes the high half of an i8, which saves extending its sign. This undoes that.
+constexpr float WEIGHT_UNIT = A_TYPE == I4 && B_TYPE == I8 ? 0x1p-4f : 1;
+
+DEVICE accumulator as_accumulator(unsigned sum)
+{
+    return (accumulator)(int)sum;
+}
+
+// A float may only be holding an integer's bits.
+DEVICE accumulator as_accumulator(float sum)
+{
+    if constexpr (SUMS_INTEGERS)
+        return as_accumulator(float_to_bits(sum));
+    else
+        return sum;
+}
+
+// For an instruction that moves floats, and leaves their bits alone.
+DEVICE float as_sent(accumulator sum)
+{
+    return float_from_bits(encode<ACCUMULATOR_TYPE>(sum));
+}
