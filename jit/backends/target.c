@@ -115,7 +115,7 @@ jit_gemm_status target_device(const char *name, struct device_info *info)
         error_set("there is no target '%s'; there are", name);
         for (int i = 0; i < target_count; i++)
             error_set("%s %s,", jit_gemm_last_error(), targets[i].name);
-        return FAIL(JIT_GEMM_UNSUPPORTED, "%s and other cards' names, such as sm_70 or gfx1151",
+        return FAIL(JIT_GEMM_UNSUPPORTED, "%s and other architectures, such as sm_70 or gfx1151",
                     jit_gemm_last_error());
     }
     if (strcmp(target.name, name) != 0)

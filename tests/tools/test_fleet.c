@@ -226,6 +226,19 @@ static void a_family_that_serves_only_aligned_calls_still_gives_a_bundle(void **
     assert_true(row_number(0, "plans") == 1 && row_number(0, "starters") == 1);
 }
 
+static void plans_without_matrix_cores_are_pointed_out(void **state)
+{
+    (void)state;
+    write_file("halves.csv", "m,n,k,dtype\n64,64,64,f16\n64,64,64,bf16\n64,64,64,f32\n");
+    const int code = run_program("JIT_GEMM_BACKEND= bundle create turing --shapes halves.csv "
+                                 "--target sm_75 --no-starters");
+    if (code == 1 && strstr(output.errors, "looked for"))
+        skip();
+    assert_contains(output.errors, "1 of the plans for sm_75 use no matrix cores");
+    assert_exits(0, "bundle verify turing --shapes halves.csv --target sm_75 --json");
+    assert_true(row_number(last_row(), "scalar") == 1);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 3) {
@@ -248,6 +261,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(doctor_fails_when_nothing_preloaded_can_serve),
         cmocka_unit_test(directories_stand_wherever_bundles_do),
         cmocka_unit_test(a_family_that_serves_only_aligned_calls_still_gives_a_bundle),
+        cmocka_unit_test(plans_without_matrix_cores_are_pointed_out),
         cmocka_unit_test(what_missed_most_comes_first),
     };
     int failures = cmocka_run_group_tests(tests, make_bundles, NULL);

@@ -390,6 +390,9 @@ static void a_target_needs_no_gpu(void **state)
                     "--suite deep-k");
     assert_true(count_rows("short_list", "false") > 0);
 
+    assert_exits(0, "JIT_GEMM_COMPILER=/absent explain bench.csv --target sm_100a --suite large");
+    assert_contains(output.out, "only the tuner may choose it");
+
     write_file("two.csv", "m,n,k\n8..9,16,16\n");
     const char *create =
         "JIT_GEMM_BACKEND= bundle create gpu --shapes two.csv --target sm_90a --no-starters";
@@ -507,22 +510,28 @@ static void the_selftest_survives_what_it_finds(void **state)
 static void a_report_tells_of_the_card_and_not_of_its_owner(void **state)
 {
     (void)state;
+    write_file("jitgemm-report.jsonl", "");
     assert_exits(0, "JIT_GEMM_FAMILIES=portable JIT_GEMM_CACHE_DIR=private doctor --report");
     assert_contains(output.out, "private");
     assert_exits(1, "doctor --report");
-    assert_contains(output.errors, "jitgemm-report.jsonl: File exists");
+    assert_contains(output.errors, "jitgemm-report.jsonl is already here");
     char *text = read_file("jitgemm-report.jsonl", &(size_t){0});
     assert_contains(text, "kernels were right here");
+    assert_contains(text, "only portable");
     assert_null(strstr(text, "; 0 kernels"));
     assert_contains(text, "\"jitgemm_us\": ");
     assert_true(!strstr(text, "private") && !strchr(text, '/'));
     free(text);
 
-    assert_int_equal(remove("jitgemm-report.jsonl"), 0);
-    assert_exits(1, "JIT_GEMM_COMPILER=private/c++ doctor --report");
-    text = read_file("jitgemm-report.jsonl", &(size_t){0});
-    assert_true(strstr(text, "\"failed\"") && !strstr(text, "private"));
-    free(text);
+    static const char *const faults[] = {"JIT_GEMM_COMPILER=private/c++ doctor --report",
+                                         "JIT_GEMM_PRELOAD=private.bundle doctor --report"};
+    for (int i = 0; i < 2; i++) {
+        assert_int_equal(remove("jitgemm-report.jsonl"), 0);
+        assert_exits(1, faults[i]);
+        text = read_file("jitgemm-report.jsonl", &(size_t){0});
+        assert_true(strstr(text, "\"failed\"") && !strstr(text, "private"));
+        free(text);
+    }
 }
 
 static void without_a_gpu_the_host_stands_in_unless_one_is_named(void **state)

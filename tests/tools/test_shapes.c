@@ -298,6 +298,9 @@ static void an_op_stands_for_types_and_scales(void **state)
         const struct problem problem = problem_of(only_row(text).args);
         assert_string_equal(problem_text(&problem).text + strlen("m=8 n=32 k=64 "), cases[i][1]);
     }
+    const struct problem fnuz =
+        problem_of(only_row("m,n,k,dtype,op\n8,32,64,e4m3fnuz,fp8-row").args);
+    assert_true(fnuz.a.dtype == JIT_GEMM_F8_E4M3_FNUZ && fnuz.b.dtype == JIT_GEMM_F8_E4M3_FNUZ);
 }
 
 static void groups_divide_m_unless_the_row_says_otherwise(void **state)

@@ -18,6 +18,7 @@ struct contents {
 struct gathering {
     struct rig rig;
     struct bundle_draft *draft;
+    int scalar; /* of its plans */
 };
 
 static void add_with_binaries(struct gathering *gathering, const struct record *record)
@@ -54,9 +55,10 @@ static jit_gemm_status add_plan(void *user, const struct problem *problem, const
     const struct rig *rig = &gathering->rig;
     const struct problem_text key =
         storage_key(&rig->context->storage, problem, rig->info.target.name);
+    const struct entry *entry = &((const struct lookup *)result)->entry;
+    gathering->scalar += entry_is_scalar(entry, problem, &rig->info);
     struct entry_record stored;
-    const jit_gemm_status status =
-        entry_to_record(&((const struct lookup *)result)->entry, key.text, &stored);
+    const jit_gemm_status status = entry_to_record(entry, key.text, &stored);
     if (status == JIT_GEMM_OK)
         add_with_binaries(gathering, &stored.record);
     free(stored.writer.bytes);
@@ -93,6 +95,7 @@ static jit_gemm_status gather_target(struct gathering *gathering, const struct c
     const int threads = gathering->rig.device ? 1 : usable_cores("");
     TRY(crew_run((struct crew){threads, make_plan, add_plan, sizeof(struct lookup), gathering},
                  contents->problems));
+    warn_of_scalar_plans(gathering->scalar, gathering->rig.info.target.name);
     const jit_gemm_status status = crew_run(
         (struct crew){starter_threads(), make_starters, add_starters, sizeof(void *), gathering},
         contents->classes);

@@ -19,7 +19,7 @@ struct coverage {
 };
 
 struct target_coverage {
-    int counts[COVER_COUNT], makeshifts;
+    int counts[COVER_COUNT], makeshifts, scalar;
     json_t *releases;
 };
 
@@ -53,6 +53,7 @@ static json_t *cover_problem(const struct rig *rig, const struct problem *proble
     set_text(row, "plan", cover_names[cover]);
     target->counts[cover]++;
     target->makeshifts += is_makeshift;
+    target->scalar += is_covered && entry_is_scalar(&lookup.entry, problem, &rig->info);
     return row;
 }
 
@@ -66,6 +67,7 @@ static void cover_target(struct coverage *coverage, const struct rig *rig)
         notice("warning: %d of the plans for %s are makeshifts, which may be many times slower: "
                "make the bundle again, with this release",
                target.makeshifts, name);
+    warn_of_scalar_plans(target.scalar, name);
 
     json_t *summary = json_object();
     set_flag(summary, "summary", true);
@@ -73,6 +75,7 @@ static void cover_target(struct coverage *coverage, const struct rig *rig)
     set_integer(summary, "problems", coverage->problems.count);
     for (enum cover cover = 0; cover < COVER_COUNT; cover++)
         set_integer(summary, cover_names[cover], target.counts[cover]);
+    set_integer(summary, "scalar", target.scalar);
     json_object_set_new(summary, "releases", target.releases);
     json_array_append_new(coverage->summaries, summary);
 
@@ -103,8 +106,9 @@ static jit_gemm_status cover_targets(struct coverage *coverage)
     }
 
     static const struct column columns[] = {
-        {"target", -7, 0}, {"problems", 8, 0}, {"tuned", 6, 0},     {"untimed", 7, 0},
-        {"starter", 7, 0}, {"missing", 7, 0},  {"releases", -1, 0}, {0}};
+        {"target", -7, 0}, {"problems", 8, 0},  {"tuned", 6, 0},
+        {"untimed", 7, 0}, {"starter", 7, 0},   {"missing", 7, 0},
+        {"scalar", 6, 0},  {"releases", -1, 0}, {0}};
     struct report report = report_for(request, columns);
     if (!report.json)
         putchar('\n');

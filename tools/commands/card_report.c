@@ -3,11 +3,15 @@
 #include <errno.h>
 #include <stdlib.h>
 
+/* An empty one is what a run leaves if it is stopped early. */
 jit_gemm_status card_report_create(FILE **file)
 {
-    return (*file = fopen(CARD_REPORT_NAME, "wxe"))
-               ? JIT_GEMM_OK
-               : FAIL(JIT_GEMM_BAD_FILE, "cannot create " CARD_REPORT_NAME ": %s", strerror(errno));
+    if (!(*file = fopen(CARD_REPORT_NAME, "ae")))
+        return FAIL(JIT_GEMM_BAD_FILE, "cannot create " CARD_REPORT_NAME ": %s", strerror(errno));
+    if (ftell(*file) == 0)
+        return JIT_GEMM_OK;
+    fclose(*file);
+    return FAIL(JIT_GEMM_BAD_FILE, CARD_REPORT_NAME " is already here: move it away first");
 }
 
 /* A path may hold a person's name, and may have spaces in it, so nothing after its start is kept.
@@ -36,12 +40,14 @@ void card_report_write(FILE *file, json_t *rows)
         json_t *row = json_array_get(rows, i), *value;
         const char *key;
         if (tells_of_files(row))
-            continue;
+            json_object_del(row, "detail");
         json_object_del(row, "advice");
         json_object_foreach (row, key, value) {
             const char *text = json_string_value(value);
-            if (text)
-                json_string_setn(value, text, length_before_path(text));
+            const int kept = text ? (int)length_before_path(text) : 0;
+            if (text && text[kept])
+                json_object_set_new(row, key,
+                                    json_sprintf("%.*s[a path, and what followed]", kept, text));
         }
         json_dumpf(row, file, JSON_REAL_PRECISION(7) | JSON_ENSURE_ASCII);
         fputc('\n', file);

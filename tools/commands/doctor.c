@@ -266,8 +266,10 @@ static jit_gemm_status run_selftests(struct doctor *doctor, const struct setting
         return FAIL_NO_MEMORY();
     notice("checking each family's kernels, which may take a few minutes");
     for (int i = 0; i < family_count; i++)
-        if (settings->families >> i & 1)
+        if (settings->families >> i & 1) {
+            notice("%d of %d: %s", i + 1, family_count, families[i]->name);
             doctor->selftests[i] = selftest_run(i, SELFTEST_PATIENCE * settings->tune_seconds);
+        }
     return JIT_GEMM_OK;
 }
 
@@ -332,6 +334,9 @@ static jit_gemm_status check_all(struct doctor *doctor, bool tests_families)
     jit_gemm_context *context;
     if (jit_gemm_context_create(NULL, &context) == JIT_GEMM_OK) {
         const struct settings *settings = &context->settings;
+        if (settings->families != ALL_FAMILIES)
+            say(doctor, "families", STATE_OK, NULL, "only %s, as JIT_GEMM_FAMILIES says",
+                family_names(settings->families).text);
         if (tests_families && run_selftests(doctor, settings) != JIT_GEMM_OK)
             say(doctor, "selftest", STATE_FAILED, NULL, "%s", jit_gemm_last_error());
         check_cache(doctor, settings);

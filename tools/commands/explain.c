@@ -229,6 +229,15 @@ static const char *verdict_of(const struct finding *finding)
     return finding->build && program_spills(&finding->build->program) ? "spills" : NULL;
 }
 
+/* Why a pick that is not timed may pass over a better estimate. */
+static const char *standing_of(const struct explanation *e, const struct candidate *candidate)
+{
+    return candidate->family && e->rig->context->settings.families == ALL_FAMILIES &&
+                   family_standing(candidate->family, &e->rig->info.target) == MUST_BE_CHECKED
+               ? "only the tuner may choose it, on the card"
+               : NULL;
+}
+
 static void print_candidates(const struct explanation *e)
 {
     struct report report = report_for(e->request, columns);
@@ -249,7 +258,8 @@ static void print_candidates(const struct explanation *e)
             set_resources(row, &finding->build->program);
         set_measure(row, "estimate_us", e->candidates.items[i].estimate_us);
         set_measure(row, "measured_us", finding->trial.microseconds);
-        set_text(row, "verdict", verdict_of(finding));
+        const char *verdict = verdict_of(finding);
+        set_text(row, "verdict", verdict ? verdict : standing_of(e, &e->candidates.items[i]));
         set_flag(row, "short_list", finding->short_listed);
         set_flag(row, "quick", i == e->quick);
         set_flag(row, "winner", i == e->winner);

@@ -207,3 +207,19 @@ void record_report(const struct record *record, void *report)
     set_text(row, "digest", digest_text(digest_of_key(record->key)).hex);
     report_row(report, row);
 }
+
+bool entry_is_scalar(const struct entry *entry, const struct problem *problem,
+                     const struct device_info *device)
+{
+    return strncmp(entry->name, portable_family.name, strlen(portable_family.name)) == 0 &&
+           (dtype_bits(problem->a.dtype) < 32 || problem->tf32) && entry->rank != RANK_TUNED &&
+           !backend_named(device->target.backend)->is_emulated;
+}
+
+void warn_of_scalar_plans(int count, const char *target)
+{
+    if (count)
+        notice("warning: %d of the plans for %s use no matrix cores, so they will be slow: the "
+               "manual's page on targets has the types that it suits%s",
+               count, target, getenv("JIT_GEMM_FAMILIES") ? ", and JIT_GEMM_FAMILIES is set" : "");
+}

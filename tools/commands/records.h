@@ -52,4 +52,10 @@ const char *record_fault(const struct record *record, const struct entry *entry)
 void record_report(const struct record *record, void *report);
 extern const struct column record_columns[];
 
+/* Does it do without matrix cores, in a type that some card's can multiply? A tuned plan does not
+ * count, since it was the fastest. */
+bool entry_is_scalar(const struct entry *entry, const struct problem *problem,
+                     const struct device_info *device);
+void warn_of_scalar_plans(int count, const char *target);
+
 #endif

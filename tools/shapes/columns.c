@@ -283,6 +283,10 @@ static jit_gemm_status read_types(struct row *row, const struct op *op)
     if (row->cells[COLUMN_BIAS])
         TRY(cell_flag(cell_at(row, COLUMN_BIAS), &has_bias));
 
+    if (dtype_is_fp8(dtype) && dtype_is_fp8(op->b_dtype)) { /* it says which kind of FP8 */
+        p->a.dtype = first_type(p->a.dtype, dtype);
+        p->b.dtype = first_type(p->b.dtype, dtype);
+    }
     p->b.dtype = first_type(p->b.dtype, op->b_dtype);
     p->b.dtype = first_type(p->b.dtype, p->quantise_a);
     if (dtype_bits(dtype) == 8 || dtype_bits(p->a.dtype) != 8) /* else `dtype` can only be D's */

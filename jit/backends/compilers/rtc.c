@@ -161,12 +161,14 @@ static jit_gemm_status choose(struct search *search)
         return search->status;
     if (search->lacks_target)
         return FAIL(JIT_GEMM_COMPILE_FAILED,
-                    "no %s that was found can compile for %s: %s. Install one that can", product,
+                    "no %s that was found can compile for %s: %s. Install a newer one", product,
                     wish->target, search->found);
     note(search->found, search->missing);
     if (!searched)
-        return FAIL(JIT_GEMM_NO_COMPILER, "no usable %s at '%s' (JIT_GEMM_COMPILER): %s", product,
-                    wish->named, search->found);
+        return FAIL(JIT_GEMM_NO_COMPILER,
+                    "no usable %s at '%s' (JIT_GEMM_COMPILER, which a last colon extends to the "
+                    "usual places): %s",
+                    product, wish->named, search->found);
     return FAIL(JIT_GEMM_NO_COMPILER,
                 "no %s in %s. Install it, name it in JIT_GEMM_COMPILER, or preload a bundle. "
                 "Tried %s",

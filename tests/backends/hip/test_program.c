@@ -15,7 +15,10 @@ static void create_bundle_for(const char *target)
         print_message("Skipped: %s", output.errors);
         skip();
     }
-    assert_string_equal(output.errors, "");
+    if (strcmp(target, "gfx1030") == 0)
+        assert_contains(output.errors, "use no matrix cores");
+    else
+        assert_string_equal(output.errors, "");
 }
 
 static void bundles_for_two_vendors_merge(void **state)
