@@ -65,7 +65,7 @@ DEVICE void produce(const arguments &args, const tensor_maps &maps, task_list &t
                 __syncwarp();
             wait_for_earlier_kernels();
         }
-        p.fill(at, starts_early, !STEALS && !tasks.tiles.has(walk.number + tasks.stride));
+        p.fill(args, at, starts_early, !STEALS && !tasks.tiles.has(walk.number + tasks.stride));
     }
     let_later_kernels_start();
 }
