@@ -81,11 +81,17 @@ static void assert_pick_is_sound(const struct device_info *device, const struct 
 TEST(every_operation_compiles_for_each_target)
 {
     static const char *const targets_to_try[] = {"gfx90a", "gfx942", "gfx1100"};
-    static const char *const operations[] = {
-        "bias-gelu",       "f32-nn",       "fp8-block",
-        "fp8-fnuz-row-nn", "w8a16",        "grouped-w4a16-packed",
-        "grouped-k-tn",    "grouped-n-nn", "pointers-unaligned",
-        "nf4-packed"};
+    static const char *const operations[] = {"bias-gelu",
+                                             "f32-nn",
+                                             "fp8-block",
+                                             "fp8-fnuz-row-nn",
+                                             "w8a16",
+                                             "grouped-w4a16-packed",
+                                             "grouped-k-tn",
+                                             "grouped-n-nn",
+                                             "pointers-unaligned",
+                                             "nf4-packed",
+                                             "quantised-w4a8-e4m3"};
     jit_gemm_args packing = jit_gemm_init(1, 512, 512, JIT_GEMM_NONE);
     packing.d.layout = JIT_GEMM_INTERLEAVED_1;
     packing.b.dtype = JIT_GEMM_U4;
@@ -132,6 +138,10 @@ TEST(kernels_have_the_matrix_instructions_and_no_scratch_memory)
         {"gfx1100", "w4a16", 0xcc41, 16},  /* v_wmma_f32_16x16x16_bf16 */
         {"gfx1201", "grouped-w8a16", 0xcc40, 16},
         {"gfx1201", "bf16-nt", 0xcc41, 16},
+        {"gfx90a", "int8-row", 0xd3d5, 16},    /* v_mfma_i32_16x16x16i8 */
+        {"gfx942", "int8-exact", 0xd3d7, 32},  /* v_mfma_i32_16x16x32_i8 */
+        {"gfx1100", "int8-block", 0xcc44, 16}, /* v_wmma_i32_16x16x16_iu8 */
+        {"gfx1201", "int8-row", 0xcc44, 16},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const struct device_info device = device_with_compiler(context, cases[i].target);
@@ -139,7 +149,8 @@ TEST(kernels_have_the_matrix_instructions_and_no_scratch_memory)
         struct candidates list;
         assert_ok(candidates_list(&problem, &device, ALL_FAMILIES, &list));
         const struct candidate *c = list.items;
-        while (c->swapped != dtype_is_integer(problem.b.dtype) || c->repack_a || c->repack_b)
+        while (c->swapped != (dtype_bits(problem.b.dtype) < dtype_bits(problem.a.dtype)) ||
+               c->repack_a || c->repack_b)
             c++;
         struct build build = {.candidate = *c};
         free(list.items);
