@@ -312,14 +312,14 @@ template <class Finish> DEVICE void with_accumulators(tile_accumulators &sums, F
 
 template <class Sums, class Finish> DEVICE void with_accumulators(Sums &sums, Finish finish)
 {
+    constexpr int EACH = TILE_N / 2;
     tile_accumulators converted;
 #pragma unroll
-    for (int slab = 0; slab < SLABS; slab++)
-#pragma unroll
-        for (int i = 0; i < TILE_N / 2; i++) {
-            converted[slab][i] = as_accumulator(sums[slab][i]) * WEIGHT_UNIT;
-            // The next tile's first instruction seems to read it, which would keep a register.
-            sums[slab][i] = float_to_bits(converted[slab][i]);
-        }
+    for (int i = 0; i < SLABS * EACH; i++)
+        converted[i / EACH][i % EACH] = as_accumulator(sums[i / EACH][i % EACH]) * WEIGHT_UNIT;
     finish(converted);
+    // The next tile's first instruction seems to read the sums, so they would keep their registers.
+#pragma unroll
+    for (int i = 0; i < SLABS * EACH; i++)
+        sums[i / EACH][i % EACH] = float_to_bits(converted[i / EACH][i % EACH]);
 }

@@ -467,6 +467,29 @@ static void quantise(jit_gemm_args *g)
     }
 }
 
+/* Makes integer weights signed, beside activations that are of 8 bits or become so. */
+static void narrow_activations(jit_gemm_args *g)
+{
+    g->b.dtype = dtype_bits(g->b.dtype) == 8 ? JIT_GEMM_I8 : JIT_GEMM_I4;
+    g->scale_b = random_scale(1, draw(2) * 128);
+    g->zero_b = (jit_gemm_scale){0};
+    if (!g->groups.ragged && draw(2)) {
+        const bool is_fp8 = g->b.dtype == JIT_GEMM_I4 && draw(2);
+        g->quantise_a =
+            (jit_gemm_quantising){is_fp8 ? JIT_GEMM_F8_E4M3 : JIT_GEMM_I8, (int32_t)draw(2) * 128};
+        return;
+    }
+    g->a.dtype = JIT_GEMM_I8;
+    if (g->b.dtype == JIT_GEMM_I8 && !g->device_alpha.dtype && !g->device_beta.dtype) {
+        g->c.dtype = g->d.dtype = JIT_GEMM_I32;
+        g->c.data = g->d.data = NULL;
+        g->scale_b = g->zero_b;
+        g->alpha = 1;
+        g->bias.dtype = JIT_GEMM_NONE;
+        g->activation = JIT_GEMM_IDENTITY;
+    }
+}
+
 static jit_gemm_args random_call(void)
 {
     static const int64_t sizes[] = {1, 2, 7, 8, 16, 33, 40};
@@ -499,6 +522,8 @@ static jit_gemm_args random_call(void)
         g.device_alpha.dtype = (jit_gemm_dtype)draw(4);
         g.device_beta.dtype = (jit_gemm_dtype)draw(4);
     }
+    if (dtype_bits(g.a.dtype) == 16 && dtype_is_integer(g.b.dtype) && draw(2))
+        narrow_activations(&g);
     for (int i = OPERAND_A; i <= OPERAND_D && !g.groups.ragged; i++) {
         const jit_gemm_matrix *matrix = operand_given(&operand_rows[i], &g);
         if (!matrix->data && !dtype_is_integer(matrix->dtype) && draw(3) == 0)

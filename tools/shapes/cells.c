@@ -127,12 +127,12 @@ jit_gemm_status cell_range(struct cell cell, int64_t high, int64_t *first, int64
     return JIT_GEMM_OK;
 }
 
-/* Some types are only for an epilogue's operands, which its own cell declares. */
+/* Some types are only for an epilogue's operands, which its own cell declares. D may be i32. */
 static bool is_for_columns(const char *word)
 {
     for (int dtype = 0; dtype < dtype_count; dtype++)
         if (word == dtype_names[dtype])
-            return !dtype_is_among(dtype, DTYPE_WIDE);
+            return dtype == JIT_GEMM_I32 || !dtype_is_among(dtype, DTYPE_WIDE);
     return true;
 }
 

@@ -3,8 +3,8 @@
 #include "tests/harness/picks.h"
 #include "tests/harness/rig.h"
 
-/* As nvdisasm shows them. QMMA is for FP8. */
-enum { HMMA = 0x23c, QMMA = 0x27a, UTMALDG = 0x5b4, USETMAXREG = 0x9c8 };
+/* As nvdisasm shows them. QMMA is for FP8, and IMMA for int8. */
+enum { HMMA = 0x23c, QMMA = 0x27a, IMMA = 0x237, UTMALDG = 0x5b4, USETMAXREG = 0x9c8 };
 
 static void assert_sound(const struct pick *pick, const struct build *build)
 {
@@ -17,10 +17,11 @@ static void assert_sound(const struct pick *pick, const struct build *build)
 
     /* One for each 16 by 8 by 32 bytes of a warp's step; Turing's are half as deep. */
     const struct problem p = class_problem(&problem_classes[pick->class], nominal_sizes[0]);
-    const int line_bytes = t->tile_k * dtype_bytes(p.a.dtype);
+    const int line_bytes = t->tile_k * dtype_bytes(problem_a_dtype(&p));
     const int wanted = t->tile_m / 16 * (t->tile_n / 8) * (line_bytes / 32) / tiling_warps(t) *
                        (pick->candidate.family == &turing_family ? 2 : 1);
-    const int found = count_in_cubin(binary, HMMA) + count_in_cubin(binary, QMMA);
+    const int found =
+        count_in_cubin(binary, HMMA) + count_in_cubin(binary, QMMA) + count_in_cubin(binary, IMMA);
     if (found < wanted)
         fail_test("%s has %d matrix instructions, not %d", pick_text(pick).text, found, wanted);
     assert_int_equal(count_in_cubin(binary, UTMALDG) >= 2, t->by_tma);
