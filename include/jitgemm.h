@@ -497,6 +497,63 @@ JIT_GEMM_API jit_gemm_status jit_gemm(jit_gemm_context *context, const jit_gemm_
 JIT_GEMM_API jit_gemm_status jit_gemm_prepare(jit_gemm_context *context, const jit_gemm_args *args,
                                               int64_t first, int64_t last, int64_t *workspace_size);
 
+/* ---- A mixture of experts ------------------------------------------------------------------ */
+
+/* result[t] = the sum over j < top of weights[t][j] * down_e(up_e(x[t])), where e = chosen[t][j].
+ *
+ * `up` and `down` are the two products, each described as a batch with an item for each expert. So
+ * they have any types, weights, scales, biases, flags and epilogues, such as a gate in `up`.
+ *  - x is up's A, which is row-major and has a row for each token. The result is down's D, which is
+ *    too, and holds f32, f16 or bf16. It may be x itself.
+ *  - Between them, up's D and down's A lie in the workspace. Only their type counts.
+ *  - Their m, stream and workspace are ignored. They have no C, groups, indices or pointer arrays.
+ *  - Each runs on tokens * top rows, in an order of the library's that is the same in both. So up's
+ *    epilogue may store scales for FP8 in an array of yours, which is down's scale_a.
+ *
+ * Each expert's output is rounded to the result's type. They are then summed in fp32, in the order
+ * of j. A choice outside 0 to up->batch - 1 adds nothing, whatever its weight. */
+typedef struct jit_gemm_layer {
+    size_t size;
+    int64_t tokens, top; /* their product is at most 2^30 */
+    const jit_gemm_args *up, *down;
+    /* Both are packed as [tokens][top], and are read when the kernels run. */
+    const void *chosen, *weights;
+    jit_gemm_dtype chosen_dtype;  /* JIT_GEMM_I32 or JIT_GEMM_I64 */
+    jit_gemm_dtype weights_dtype; /* f32, f16 or bf16 */
+    int64_t expected; /* about how many choices will be in range, as in jit_gemm_groups */
+    void *stream;
+    /* As in jit_gemm_args, but it is an error to give less than jit_gemm_prepare_experts says. */
+    void *workspace;
+    int64_t workspace_size;
+} jit_gemm_layer;
+
+/* With choices in int32 and weights in f32. */
+static inline jit_gemm_layer jit_gemm_layer_init(int64_t tokens, int64_t top,
+                                                 const jit_gemm_args *up, const jit_gemm_args *down)
+{
+    jit_gemm_layer layer;
+    memset(&layer, 0, sizeof layer);
+    layer.size = sizeof layer;
+    layer.tokens = tokens;
+    layer.top = top;
+    layer.up = up;
+    layer.down = down;
+    layer.chosen_dtype = JIT_GEMM_I32;
+    layer.weights_dtype = JIT_GEMM_F32;
+    return layer;
+}
+
+/* Queues the layer, as jit_gemm does a product: it sorts the choices by expert, runs the products
+ * in groups, and sums. It makes no copy of x. The same call gives the same bits each time, and a
+ * graph replays with new choices. It has three plans: one for each product, and one for routing. */
+JIT_GEMM_API jit_gemm_status jit_gemm_experts(jit_gemm_context *context,
+                                              const jit_gemm_layer *layer);
+
+/* As jit_gemm_prepare, for `first` to `last` tokens. */
+JIT_GEMM_API jit_gemm_status jit_gemm_prepare_experts(jit_gemm_context *context,
+                                                      const jit_gemm_layer *layer, int64_t first,
+                                                      int64_t last, int64_t *workspace_size);
+
 /* ---- Packing weights ----------------------------------------------------------------------- */
 
 /* These two look only at args' n, k, batch, groups, b, stream and max_multiprocessors. B holds

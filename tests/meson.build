@@ -31,6 +31,7 @@ cuda_headers = '/usr/local/cuda/include'
 programs = {
   'kernels/sweep': {},
   'api/abi': {},
+  'api/layers': {},
   'api/options': {},
   'api/zeros': {},
   'backends/cuda_header': {'c_args': ['-idirafter', cuda_headers, '-DCUDA_TYPES="@0@/cudaTypedefs.h"'.format(cuda_headers)]},

@@ -55,6 +55,7 @@ jitgemm_program = executable(
   'commands/problems.c',
   'commands/progress.c',
   'commands/records.c',
+  'commands/routing_check.c',
   'commands/run.c',
   'commands/selftest.c',
   'commands/shapes.c',

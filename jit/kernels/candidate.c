@@ -30,7 +30,8 @@ struct candidate_name candidate_name(const struct candidate *c)
     static const char *const b_copies[] = {"", " align-b", " transpose-b", " interleave-b"};
     static const char *const finishings[] = {"", " finish", " strips"};
     if (!c->family)
-        return (struct candidate_name){"pack weights"};
+        return c->routes ? (struct candidate_name){"route"}
+                         : (struct candidate_name){"pack weights"};
     char tiling[56], splits[18] = "";
     c->family->describe(&c->tiling, tiling, sizeof tiling);
     if (c->splits > 1)

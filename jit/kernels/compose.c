@@ -3,7 +3,8 @@
  *     [copy or quantise A]  [copy B]  multiply        and after the last chunk:  [reduce]
  *
  * With splits or chunks, the multiply adds into fp32 partial sums in the workspace, and the
- * reduction applies the epilogue, once. A plan that packs weights has just that one step.
+ * reduction applies the epilogue, once. A plan that packs weights has just that one step, and
+ * one that routes has its own two.
  *
  * A candidate that finishes apart runs those steps for each panel of the product, and then:
  *
@@ -69,7 +70,7 @@ jit_gemm_status candidate_compose(const struct candidate *candidate, const struc
         .candidate = candidate, .problem = problem, .device = device, .sources = sources};
     plan_begin(&c.builder, plan, &device->target, problem->max_multiprocessors);
     const struct bindings *call = &c.builder.call;
-    if (candidate->family)
+    if (!problem_is_packing(problem))
         plan_take_operands(&c.builder, problem);
     if (!problem->epilogue && quantises_in_panels(candidate, problem))
         panels_begin(&c);
@@ -79,6 +80,8 @@ jit_gemm_status candidate_compose(const struct candidate *candidate, const struc
         strips_add(&c, add_product);
     else if (candidate->family)
         add_product(&c);
+    else if (problem_is_routing(problem))
+        route_add(&c);
     else
         pack_add(&c, SIDE_B, call->k, call->batch, call->b, call->d);
     plan_require(&c.builder, plan->workspace_bytes, 0, problem_workspace_limit(problem));

@@ -243,10 +243,11 @@ jit_gemm_status candidates_admit(const struct problem *problem, const struct dev
                                  const struct admission *admission, struct candidates *candidates)
 {
     *candidates = (struct candidates){0};
-    if (problem_is_packing(problem) && !admission->barred) { /* there is one way */
+    if (!problem_multiplies(problem) && !admission->barred) { /* there is one way */
         if (!(candidates->items = malloc(sizeof *candidates->items)))
             return FAIL_NO_MEMORY();
-        candidates->items[candidates->count++] = (struct candidate){.splits = 1};
+        candidates->items[candidates->count++] =
+            (struct candidate){.splits = 1, .routes = problem_is_routing(problem)};
         return JIT_GEMM_OK;
     }
     struct lister lister = {

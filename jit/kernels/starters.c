@@ -63,7 +63,7 @@ struct starter_pool {
 double starter_estimate_us(const struct candidate *starter, const struct problem *problem,
                            const struct candidate *pick, const struct device_info *device)
 {
-    if (problem_is_packing(problem))
+    if (!problem_multiplies(problem))
         return 1;
     if (problem->batch_invariant &&
         (starter->family != pick->family ||
@@ -215,7 +215,7 @@ static jit_gemm_status fill(struct starter_pool *pool, const struct problem *cla
         middling.workspace_limit = 0; /* for an epilogue, or a named family that copies */
         TRY(add_generalists(pool, middling, POOLED_GENERALIST));
     }
-    if (pool->kernels == 1 || problem_is_packing(class))
+    if (pool->kernels == 1 || !problem_multiplies(class))
         return JIT_GEMM_OK;
     for (const struct region *region = regions; region < regions + COUNT_OF(regions); region++)
         for (int i = 0; i < region->samples && pool->sample_count < SAMPLES; i++) {

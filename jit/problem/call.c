@@ -6,6 +6,7 @@
 #include "jit/problem/groups.h"
 #include "jit/problem/indices.h"
 #include "jit/problem/pairings.h"
+#include "jit/problem/routing.h"
 #include "jit/problem/scales.h"
 #include "jit/problem/weights.h"
 
@@ -329,6 +330,8 @@ static jit_gemm_status read_call(jit_gemm_args *g, bool separate_c, struct call 
     };
     if (g->a.dtype == JIT_GEMM_NONE && g->d.layout == JIT_GEMM_INTERLEAVED_1)
         return read_packing(g, call);
+    if (g->a.dtype == JIT_GEMM_NONE && dtype_is_among(g->b.dtype, DTYPE_WIDE_INTEGER))
+        return routing_read(g, call);
     TRY(read_alpha_and_beta(g, call));
     TRY(indices_read(g, call));
     TRY(read_factors(g, call));
@@ -510,6 +513,8 @@ jit_gemm_status call_check(const jit_gemm_args *args, struct call *call)
     jit_gemm_args g;
     TRY(call_read_args(args, &g));
     TRY(read_call(&g, has_own_c(&g), call));
+    if (problem_is_routing(&call->problem)) /* which only a layer can launch */
+        return check_factor_dtypes(g.a.dtype, g.b.dtype);
     return call_is_empty(call) ? JIT_GEMM_OK : check_pointers(call);
 }
 

@@ -73,7 +73,7 @@ jit_gemm_args problem_example(const struct problem *problem)
         add_example(row, problem, &args);
     if (problem_is_packing(problem))
         args.d.ld = 0;
-    else if (problem->a.dtype == JIT_GEMM_NONE)
+    else if (problem->a.dtype == JIT_GEMM_NONE && !problem_is_routing(problem))
         args.a.dtype = args.b.dtype = problem_any_factor_dtype(problem);
     args.pointer_arrays = (jit_gemm_pointer_arrays){
         (jit_gemm_pointers)problem->a.pointers, (jit_gemm_pointers)problem->b.pointers,

@@ -129,6 +129,18 @@ static inline bool problem_is_packing(const struct problem *problem)
     return problem->d.layout == JIT_GEMM_INTERLEAVED_1;
 }
 
+/* So does the routing of a layer of experts. See routing.h. */
+static inline bool problem_is_routing(const struct problem *problem)
+{
+    return !problem->a.dtype && dtype_is_among(problem->b.dtype, DTYPE_WIDE_INTEGER);
+}
+
+/* If not, there is one way to do it, and nothing to tune. */
+static inline bool problem_multiplies(const struct problem *problem)
+{
+    return !problem_is_packing(problem) && !problem_is_routing(problem);
+}
+
 /* Do the lines of A, or of B, run along K in memory? Interleaved ones do. */
 static inline bool problem_a_is_k_major(const struct problem *problem)
 {

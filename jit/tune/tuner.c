@@ -306,7 +306,7 @@ static jit_gemm_status tune(struct rounds *rounds, struct device *device, struct
 jit_gemm_status tuner_tune(struct tuning *tuning, struct device *device,
                            const struct problem *problem, struct entry *entry)
 {
-    if (problem_is_packing(problem)) { /* there is one way, so its plan is as good as tuned */
+    if (!problem_multiplies(problem)) { /* there is one way, so its plan is as good as tuned */
         TRY(tuner_pick(tuning, &device->info, problem, entry));
         entry->rank = entry->makeshift[0] ? RANK_UNTIMED : RANK_TUNED;
         return JIT_GEMM_OK;

@@ -55,6 +55,10 @@ TEST(structs_that_grow)
                   FIELD(zero_b, 56), FIELD(groups, 24), FIELD(device_alpha, 16),
                   FIELD(device_beta, 16), FIELD(pointer_arrays, 16), FIELD(epilogue, 8),
                   FIELD(operands, 8), FIELD(gather, 16), FIELD(scatter, 16), FIELD(quantise_a, 8));
+    assert_layout(jit_gemm_layer, FIELD(size, 8), FIELD(tokens, 8), FIELD(top, 8), FIELD(up, 8),
+                  FIELD(down, 8), FIELD(chosen, 8), FIELD(weights, 8), FIELD(chosen_dtype, 4),
+                  FIELD(weights_dtype, 4), FIELD(expected, 8), FIELD(stream, 8),
+                  FIELD(workspace, 8), FIELD(workspace_size, 8));
     assert_layout(jit_gemm_zeros, FIELD(size, 8), FIELD(rows, 8), FIELD(n, 8), FIELD(format, 4),
                   FIELD(b_dtype, 4), FIELD(qzeros, 8), FIELD(zeros, 8), FIELD(dtype, 4),
                   FIELD(reserved, 4), FIELD(stream, 8));

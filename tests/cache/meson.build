@@ -54,6 +54,7 @@ scripts = {
   'bundles_serve_sm_90a': ['bundles_serve', ['sm_90a']],
   'deployment': ['deployment', [meson.project_source_root()]],
   'every_length': ['every_length', [examples['transformer']]],
+  'layer_ships': ['layer_ships', [examples['experts']]],
   'shipping': ['../../examples/shipping/ship.sh', [preload_example]],
 }
 foreach name, script : scripts

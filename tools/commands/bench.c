@@ -231,7 +231,7 @@ static jit_gemm_status bench_size(struct bench *bench, const struct shape *shape
     args.stream = bench->rig.stream;
     struct call call;
     TRY(call_describe(&args, &call));
-    if (call_is_empty(&call) || problem_is_packing(&call.problem))
+    if (call_is_empty(&call) || !problem_multiplies(&call.problem))
         return JIT_GEMM_OK;
     struct result *results = reallocarray(bench->results, bench->count + 1U, sizeof *results);
     if (!results)

@@ -317,7 +317,7 @@ static jit_gemm_status explain_problem(struct explanation *e)
         return print_sources(e, e->rig->device ? e->winner : e->quick);
     }
     TRY(compile_candidates(e));
-    if (given & OPTION_TIME && !problem_is_packing(e->problem))
+    if (given & OPTION_TIME && problem_multiplies(e->problem))
         TRY(time_candidates(e));
     else if (!e->rig->device)
         e->winner = e->quick;

@@ -2,6 +2,7 @@
 #include "jit/tune/workload.h"
 #include "tools/commands/command.h"
 #include "tools/commands/exact_check.h"
+#include "tools/commands/routing_check.h"
 
 static const struct column columns[] = {
     PROBLEM_COLUMNS, {"ok", -3, 0}, {"origin", -7, 0}, {"compiles", 8, 0}, {"choice", -1, 0}, {0},
@@ -31,11 +32,12 @@ static jit_gemm_status run_workload(struct rig *rig, struct workload *workload,
     return workload_check(workload, CHECK_ALL, &outcome->verdict);
 }
 
-static jit_gemm_status run_and_check(struct rig *rig, const jit_gemm_args *shape, bool is_packing,
-                                     struct outcome *outcome)
+static jit_gemm_status run_and_check(struct rig *rig, const jit_gemm_args *shape,
+                                     const struct problem *problem, struct outcome *outcome)
 {
     jit_gemm_miss_policy policy = rig->context->settings.on_miss;
-    if (policy != JIT_GEMM_ON_MISS_FAIL && policy != JIT_GEMM_ON_MISS_NEAREST && !is_packing) {
+    if (policy != JIT_GEMM_ON_MISS_FAIL && policy != JIT_GEMM_ON_MISS_NEAREST &&
+        problem_multiplies(problem)) {
         struct workload *workload;
         jit_gemm_status status =
             workload_create(&rig->context->compilers, rig->device, shape, 1, &workload);
@@ -48,7 +50,9 @@ static jit_gemm_status run_and_check(struct rig *rig, const jit_gemm_args *shape
             return status;
     }
     outcome->before = counters_of(rig->context);
-    jit_gemm_status status = exact_check(rig->context, shape, &outcome->verdict);
+    jit_gemm_status status = problem_is_routing(problem)
+                                 ? routing_check(rig, problem, &outcome->verdict)
+                                 : exact_check(rig->context, shape, &outcome->verdict);
     outcome->after = counters_of(rig->context);
     return status;
 }
@@ -63,10 +67,9 @@ static jit_gemm_status run_size(struct runner *runner, const struct shape *shape
 
     struct outcome outcome = {.verdict.right = true};
     jit_gemm_choice choice = jit_gemm_choice_init();
-    jit_gemm_status status =
-        call_is_empty(&call)
-            ? jit_gemm(rig->context, &args)
-            : run_and_check(rig, &args, problem_is_packing(&call.problem), &outcome);
+    jit_gemm_status status = call_is_empty(&call)
+                                 ? jit_gemm(rig->context, &args)
+                                 : run_and_check(rig, &args, &call.problem, &outcome);
     if (status == JIT_GEMM_OK)
         status = jit_gemm_explain(rig->context, &args, &choice);
     const char *error = status != JIT_GEMM_OK    ? jit_gemm_last_error()

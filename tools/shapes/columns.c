@@ -145,6 +145,11 @@ static jit_gemm_status read_field(struct cell cell, const struct problem_field *
     size_t at = field->offset;
     if (field_is_epilogue(field))
         return read_epilogue(cell.text, value);
+    if (at == offsetof(struct problem, b.dtype)) { /* a router's choices, in a row that routes */
+        *value = dtype_named(cell.text);
+        if (*value == JIT_GEMM_I32 || *value == JIT_GEMM_I64)
+            return JIT_GEMM_OK;
+    }
     if (field->words)
         return cell_word(cell, field->words, value);
     if (ends_with(field->name, "_unaligned") || ends_with(field->name, "_constant") ||
@@ -294,6 +299,10 @@ static jit_gemm_status read_types(struct row *row, const struct op *op)
     if (problem_is_packing(p)) {
         p->d.dtype = p->b.dtype;
         p->a.dtype = JIT_GEMM_NONE;
+        return JIT_GEMM_OK;
+    }
+    if (problem_is_routing(p)) {
+        p->d.dtype = first_type(first_type(p->d.dtype, dtype), JIT_GEMM_BF16);
         return JIT_GEMM_OK;
     }
     const int64_t a_dtype =

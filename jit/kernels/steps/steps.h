@@ -80,6 +80,10 @@ double quantise_bytes(const struct candidate *candidate, const struct problem *p
 double quantise_us(const struct problem *problem, double bytes_per_us);
 void quantise_add(struct composer *c);
 
+/* ---- route.c: the two steps around the products of a layer of experts ---- */
+
+void route_add(struct composer *c);
+
 /* ---- reduce.c: adds up the partial sums of splits or chunks, and applies the epilogue ---- */
 
 double reduce_bytes(const struct candidate *candidate, const struct problem *problem);
