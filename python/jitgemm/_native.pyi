@@ -4,6 +4,18 @@ from typing import Any
 version: str
 
 def matmul(a: object, b: object, out: object, keywords: Mapping[str, object], /) -> Any: ...
+def experts(
+    x: object,
+    up: object,
+    up_keywords: Mapping[str, object],
+    hidden: object,
+    down: object,
+    down_keywords: Mapping[str, object],
+    chosen: object,
+    weights: object,
+    result: object,
+    /,
+) -> None: ...
 def prepare(
     a: object, b: object, out: object, keywords: Mapping[str, object], first: int, last: int, /
 ) -> int: ...

@@ -12,6 +12,7 @@ python_package += shared_module(
   '../native/describe.c',
   '../native/epilogue.c',
   '../native/hooks.c',
+  '../native/layer.c',
   '../native/module.c',
   '../native/operands.c',
   '../native/pytorch.c',

@@ -1,9 +1,11 @@
 /* jitgemm._native: each function takes its array arguments and a dictionary of keywords, which the
  * package's own functions gather and document. */
+#include "layer.h"
 #include "pytorch.h"
 #include "range.h"
 
 #include "jit/api/context.h"
+#include "jit/plan/builder.h"
 
 /* Made on first use, so that importing is free and variables may be set after it. It is never
  * destroyed, since graphs may outlive the interpreter's last module. */
@@ -250,7 +252,59 @@ static PyObject *serve(action act, PyObject *a, PyObject *b, PyObject *out, PyOb
     return result;
 }
 
+/* ---- A layer of experts, whose second request is served within its first ---- */
+
+/* PyTorch's allocator gives the workspace, which is too large to keep. */
+static PyObject *run_layer(struct request *request, const void *extra)
+{
+    struct layer_request *layer = (struct layer_request *)extra;
+    jit_gemm_layer *args = &layer->args;
+    int64_t bytes;
+    if (!layer_describe_down(request, layer) ||
+        !CALL_LIBRARY(request, jit_gemm_prepare_experts(context, args, 0, 0, &bytes)))
+        return NULL;
+    PyObject *workspace = layer->arrays[LAYER_WORKSPACE] =
+        PyObject_CallFunction(hooks.empty, "O(L)si", request->arrays[A],
+                              (long long)bytes + WORKSPACE_ALIGNMENT, "uint8", 0);
+    bool ran = workspace && layer_read_array(request, layer, LAYER_WORKSPACE);
+    if (ran) {
+        char *start = layer->tensors[LAYER_WORKSPACE].data;
+        args->workspace = start + -(uintptr_t)start % WORKSPACE_ALIGNMENT;
+        args->workspace_size = bytes;
+        ran = CALL_LIBRARY(request, jit_gemm_experts(context, args)) && wait_if_needed(request);
+    }
+    Py_XDECREF(workspace);
+    return ran ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *begin_layer(struct request *request, const void *extra)
+{
+    struct layer_request *layer = (struct layer_request *)extra;
+    if (!layer_describe_up(request, layer))
+        return NULL;
+    PyObject *none =
+        serve(run_layer, layer->hidden, layer->down, Py_None, layer->down_keywords, layer);
+    if (none && !wait_if_needed(request))
+        Py_CLEAR(none);
+    return none;
+}
+
 /* ---- The module ---- */
+
+/* `hidden` has down's K, and no rows. */
+static PyObject *experts(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *x, *up, *keywords;
+    struct layer_request layer = {0};
+    if (!PyArg_ParseTuple(arguments, "OOO!OOO!OOO", &x, &up, &PyDict_Type, &keywords, &layer.hidden,
+                          &layer.down, &PyDict_Type, &layer.down_keywords,
+                          &layer.arrays[LAYER_CHOSEN], &layer.arrays[LAYER_WEIGHTS],
+                          &layer.arrays[LAYER_RESULT]))
+        return NULL;
+    PyObject *none = serve(begin_layer, x, up, Py_None, keywords, &layer);
+    layer_close(&layer);
+    return none;
+}
 
 static PyObject *matmul(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
@@ -307,13 +361,10 @@ static PyObject *counters(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argum
 }
 
 static PyMethodDef functions[] = {
-    {"matmul", matmul, METH_VARARGS, NULL},
-    {"prepare", prepare, METH_VARARGS, NULL},
-    {"explain", explain, METH_VARARGS, NULL},
-    {"pack", pack, METH_VARARGS, NULL},
-    {"preload", preload, METH_VARARGS, NULL},
-    {"counters", counters, METH_NOARGS, NULL},
-    {0},
+    {"matmul", matmul, METH_VARARGS, NULL},    {"experts", experts, METH_VARARGS, NULL},
+    {"prepare", prepare, METH_VARARGS, NULL},  {"explain", explain, METH_VARARGS, NULL},
+    {"pack", pack, METH_VARARGS, NULL},        {"preload", preload, METH_VARARGS, NULL},
+    {"counters", counters, METH_NOARGS, NULL}, {0},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "jitgemm._native", .m_size = -1,

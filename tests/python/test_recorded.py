@@ -246,7 +246,7 @@ def test_a_quantised_checkpoint(checkpoint: str, tmp_path: Path) -> None:
         return y.unflatten(0, x.shape[:-1])
 
     def load(model: Any) -> None:
-        jitgemm.torch.swap_linear(model)
+        jitgemm.torch.swap_linear(model, skip=["experts"])
         for layer in model.model.modules():
             if isinstance(layer, torch.nn.Linear):
                 vars(layer)["forward"] = partial(forward, layer)

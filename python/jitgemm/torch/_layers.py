@@ -10,6 +10,7 @@ from typing import Any, cast
 from torch import Tensor, nn
 from torch.jit import is_scripting  # type: ignore[attr-defined]
 
+from . import _expert_layers
 from ._functions import linear, matmul
 from ._quantised import Quantisation, QuantisedLinear, check_quantisable
 from ._routes import calls_directly, start_cublas
@@ -125,6 +126,17 @@ def _skipped(model: nn.Module, skip: set[str]) -> set[str]:
     return skipped
 
 
+def _swap_experts(model: nn.Module, skipped: set[str], batch_invariant: bool) -> list[str]:
+    names = []
+    for name, layer in model.named_modules(remove_duplicate=False):
+        kind = _expert_layers.class_for(layer)
+        if kind and name not in skipped and _has_usual_forward(layer, [type(layer)]):
+            _change_class(layer, kind)
+            cast(Linear, layer).batch_invariant = batch_invariant
+            names.append(name)
+    return names
+
+
 def swap_linear(
     model: nn.Module,
     quantise: Quantisation | None = None,
@@ -139,6 +151,8 @@ def swap_linear(
     a `QuantisedLinear`. Either way they keep their hooks. Subclasses, which may do more than
     multiply, are left alone. So is all of a module whose name, or the last part of it, is in
     `skip`. Every layer is checked before any is changed. Returns the names of those swapped.
+
+    The experts of Mixtral, Qwen3-MoE and gpt-oss run as `experts`, and are never quantised.
 
     On NVIDIA's GPUs, the first unquantised layer to need a gradient calls `jitgemm.enable()`, and
     such products then go through PyTorch's own code. To prevent that, call `jitgemm.disable()`.
@@ -175,4 +189,5 @@ def swap_linear(
         else:
             _change_class(layer, ours[type(layer)])
         cast(Linear, layer).batch_invariant = batch_invariant
-    return [name for names in places.values() for name in names]
+    swapped = [name for names in places.values() for name in names]
+    return swapped + _swap_experts(model, skipped, batch_invariant)

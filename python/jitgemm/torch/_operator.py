@@ -35,19 +35,23 @@ def product_of(a: Tensor, b: Any, keywords: dict[str, Any]) -> Tensor:
     host more than the launch does."""
     if isinstance(b, Weights):
         b, keywords = b.codes, b._keywords(keywords)
-    if (
+    if needs_dispatcher(a, b, *keywords.values()):
+        result: Tensor = torch.ops.jitgemm.matmul.default(a, b, **keywords)
+        return result
+    return _launch(a, b, keywords)
+
+
+def needs_dispatcher(a: Tensor, b: Tensor, *others: Any) -> bool:
+    return bool(
         torch.compiler.is_compiling()
-        or (torch.is_grad_enabled() and torch._C._any_requires_grad(a, b, *keywords.values()))
+        or (torch.is_grad_enabled() and torch._C._any_requires_grad(a, b, *others))
         or type(a) not in PLAIN
         or type(b) not in PLAIN
         or a.is_meta
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
         or torch._C._is_tracing()
-    ):
-        result: Tensor = torch.ops.jitgemm.matmul.default(a, b, **keywords)
-        return result
-    return _launch(a, b, keywords)
+    )
 
 
 def call_with_weights(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -76,7 +80,7 @@ def with_vectors(
     return result.squeeze((-2, -1) if a_is_vector and b_is_vector else axis)
 
 
-def _refuse_forward_mode() -> None:
+def refuse_forward_mode() -> None:
     # PyTorch drops the tangents of a custom operator's arguments in silence, and hides them from
     # it, so every product is refused while forward mode is on.
     if forward_ad._current_level >= 0:
@@ -89,7 +93,7 @@ def _check_matrices(a: Tensor, b: Tensor) -> None:
 
 
 def _launch(a: Tensor, b: Tensor, keywords: dict[str, Any]) -> Tensor:
-    _refuse_forward_mode()
+    refuse_forward_mode()
     if a.dtype == torch.float32:
         keywords["tf32"] = torch.backends.cuda.matmul.fp32_precision == "tf32"
     copied = set()
@@ -127,7 +131,7 @@ def _run(a: Tensor, b: Tensor, *tensors: Tensor | None, **keywords: Any) -> Tens
 
 
 def _describe(a: Tensor, b: Tensor, *tensors: Tensor | None, **keywords: Any) -> Tensor:
-    _refuse_forward_mode()
+    refuse_forward_mode()
     _check_matrices(a, b)
     batch = _batch(a, b)
     named = dict(zip(_TENSORS, tensors, strict=False))

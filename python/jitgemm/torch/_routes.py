@@ -35,6 +35,14 @@ def calls_directly(input: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
     return not (needs_gradient and _goes_beneath_cublas(input))
 
 
+def can_call_directly(input: Tensor, weight: Tensor) -> bool:
+    """For a layer that gains by its own operator even when it needs a gradient."""
+    if _is_exporting():
+        return _is_reachable(input) and not torch.onnx.is_in_onnx_export()
+    is_reachable = isinstance(input, Tensor) and _is_reachable(input)
+    return is_reachable and _is_plain(input) and _is_plain(weight) and not _is_watched()
+
+
 @_constant
 def _is_exporting() -> bool:
     return torch.compiler.is_exporting()  # which, if traced, is true under torch.compile too

@@ -1,5 +1,8 @@
 foreach name : [
   '__init__.py',
+  '_expert_gradients.py',
+  '_expert_layers.py',
+  '_experts.py',
   '_functions.py',
   '_gradients.py',
   '_layers.py',

@@ -26,6 +26,8 @@ struct architecture {
     const char *split_heads; /* the count that tensor parallelism must divide, if any */
     const char *blocks;      /* their name in the model; NULL for "model.layers" */
     bool is_never_split;
+    /* If swap_linear runs its experts as a layer, the type of their weights in the sum. */
+    enum { NO_LAYER, LAYER_WEIGHED_IN_F32, LAYER_WEIGHED_IN_OWN_TYPE } layer;
 };
 
 extern const struct architecture architectures[];

@@ -2,7 +2,9 @@
 
 #include "jit/base/error.h"
 #include "jit/base/util.h"
+#include "jit/problem/call.h"
 #include "jit/problem/dtypes.h"
+#include "jit/problem/routing.h"
 #include "tools/shapes/cells.h"
 #include "tools/shapes/models/architectures.h"
 #include "tools/shapes/models/config.h"
@@ -95,6 +97,23 @@ static jit_gemm_status split_among_ranks(const struct model *model, const struct
     return JIT_GEMM_OK;
 }
 
+/* Makes the first product of a layer of experts gather and gate, and adds the layer's routing. */
+static jit_gemm_status join_layer(struct model *model, jit_gemm_args *up)
+{
+    char text[64];
+    const struct signature *swiglu;
+    snprintf(text, sizeof text, "pair: %" PRId64 "; d = silu(acc0) * acc1", up->n / 2);
+    TRY(signature_parse(text, &swiglu));
+    up->epilogue = &swiglu->program;
+    up->gather = (jit_gemm_index){NULL, JIT_GEMM_I32, (int32_t)min64(up->m, INT32_MAX)};
+
+    const bool in_f32 = model->architecture->layer == LAYER_WEIGHED_IN_F32;
+    const struct problem routing =
+        routing_problem(JIT_GEMM_I64, in_f32 ? JIT_GEMM_F32 : model->dtype, model->dtype, 0);
+    return distinct_rows_add(model->rows,
+                             &(struct shape){.args = problem_example(&routing), .line = 1});
+}
+
 static jit_gemm_status add_product(struct model *model, const struct linear *linear,
                                    const char *name)
 {
@@ -124,6 +143,8 @@ static jit_gemm_status add_product(struct model *model, const struct linear *lin
     TRY(split_among_ranks(model, linear, scheme, g));
     if (scheme)
         TRY(quantise(model, scheme, g));
+    else if (linear->is_experts && model->architecture->layer && linear->split == SPLIT_N)
+        TRY(join_layer(model, g));
     return distinct_rows_add(model->rows, &shape);
 }
 

@@ -1,0 +1,70 @@
+"""What the experts of Hugging Face's models become. The classes are made on demand, since
+Transformers is optional."""
+
+import functools
+from importlib import import_module
+from typing import Any, cast
+
+from torch import Tensor, nn
+
+from ._experts import Gate, experts
+from ._routes import can_call_directly
+
+# Each class, with its model's folder in Transformers.
+_KNOWN: dict[str, tuple[str, Gate]] = {
+    "MixtralExperts": ("mixtral", "swiglu"),
+    "Qwen3MoeExperts": ("qwen3_moe", "swiglu"),
+    "GptOssExperts": ("gpt_oss", "gpt-oss"),
+}
+
+
+def _module_of(name: str) -> str:
+    return "transformers.models.{0}.modeling_{0}".format(_KNOWN[name][0])
+
+
+@functools.cache
+def _subclass(name: str) -> type[nn.Module]:
+    stock = getattr(import_module(_module_of(name)), name)
+    gate = _KNOWN[name][1]
+
+    def forward(self: Any, x: Tensor, *routing: Tensor, **named: Tensor) -> Any:
+        up, down = self.gate_up_proj, self.down_proj
+        if len(routing) != 2 or not can_call_directly(x, up):
+            return stock.forward(self, x, *routing, **named)
+        if self.is_transposed:
+            up, down = up.mT, down.mT
+        return experts(
+            x,
+            up,
+            down,
+            *routing,
+            up_bias=self.gate_up_proj_bias if self.has_bias else None,
+            down_bias=self.down_proj_bias if self.has_bias else None,
+            gate=gate,
+            batch_invariant=self.batch_invariant,
+        ).to(x.dtype)
+
+    members = {"forward": forward, "batch_invariant": False, "__module__": __name__}
+    return cast(type[nn.Module], type(name, (stock,), members))
+
+
+def __getattr__(name: str) -> type[nn.Module]:
+    if name in _KNOWN:  # as pickle asks for it
+        return _subclass(name)
+    raise AttributeError(name)
+
+
+def _has_known_gate(layer: Any, gate: Gate) -> bool:
+    if gate == "gpt-oss":
+        return bool(layer.alpha == 1.702 and layer.limit == 7)
+    return type(layer.act_fn).__name__ in ("SiLU", "SiLUActivation")
+
+
+def class_for(layer: nn.Module) -> type[nn.Module] | None:
+    """None unless it is such experts. Before Transformers 5 they had other arguments, and no
+    `is_transposed`."""
+    name, module = type(layer).__name__, type(layer).__module__
+    if name not in _KNOWN or module not in (_module_of(name), __name__):
+        return None
+    is_served = hasattr(layer, "is_transposed") and _has_known_gate(layer, _KNOWN[name][1])
+    return _subclass(name) if is_served else None

@@ -1,0 +1,191 @@
+"""Layers of experts, against a loop over the experts, and in Hugging Face's models."""
+
+import copy
+import pickle
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import pytest
+from tensors import DEVICE, ON_GPU, assert_equal, assert_rounded, gradients, integers, normal, torch
+
+import jitgemm
+import jitgemm.torch
+from jitgemm import _native
+from jitgemm.torch import experts
+
+E, K, N = 5, 64, 32
+real = partial(normal, dtype=torch.float32)
+
+
+def stock(
+    x: torch.Tensor,
+    up: torch.Tensor,
+    down: torch.Tensor,
+    weights: torch.Tensor,
+    *biases: torch.Tensor,
+    chosen: torch.Tensor,
+    gate: str = "swiglu",
+) -> torch.Tensor:
+    result = torch.zeros_like(x)
+    for expert in range(len(up)):
+        sums = x @ up[expert].T + (biases[0][expert] if biases else 0)
+        if gate == "swiglu":
+            hidden = torch.nn.functional.silu(sums[:, :N]) * sums[:, N:]
+        else:
+            clamped = sums[:, ::2].clamp(max=7)
+            hidden = clamped * (1.702 * clamped).sigmoid() * (sums[:, 1::2].clamp(-7, 7) + 1)
+        output = hidden @ down[expert].T + (biases[1][expert] if biases else 0)
+        result = result + output * weights.where(chosen == expert, 0).sum(1, keepdim=True)
+    return result
+
+
+def ours(
+    x: torch.Tensor, up: Any, down: Any, weights: torch.Tensor, *biases: torch.Tensor, **rest: Any
+) -> torch.Tensor:
+    named = dict(zip(("up_bias", "down_bias"), biases, strict=False))
+    return experts(x, up, down, weights=weights, **named, **rest)
+
+
+def choices(tokens: int, top: int = 3) -> torch.Tensor:
+    """Some are out of range, and expert 2 is idle."""
+    chosen = torch.randint(-1, E + 1, (tokens, top), device=DEVICE)
+    return chosen.where(chosen != 2, 0)
+
+
+def layer(tokens: int) -> list[torch.Tensor]:
+    return [real(tokens, K), real(E, 2 * N, K), real(E, K, N), real(tokens, 3)]
+
+
+def assert_all_close(results: list[torch.Tensor], expected: list[torch.Tensor]) -> None:
+    for result, right in zip(results, expected, strict=True):
+        assert_rounded(result, right)
+
+
+@pytest.mark.parametrize("tokens", [0, 19])
+def test_the_result_and_its_gradients(tokens: int) -> None:
+    inputs, chosen = layer(tokens), choices(tokens)
+    assert_all_close(
+        gradients(partial(ours, chosen=chosen), *inputs),
+        gradients(partial(stock, chosen=chosen), *inputs),
+    )
+
+
+def test_gpt_oss_has_biases_and_transposed_weights() -> None:
+    inputs = real(19, K), real(E, K, 2 * N).mT, real(E, N, K).mT, real(19, 3)
+    biases = real(E, 2 * N), real(E, K)
+    keywords: dict[str, Any] = {"chosen": choices(19).int(), "gate": "gpt-oss"}
+    assert_all_close(
+        gradients(partial(ours, **keywords), *inputs, *biases),
+        gradients(partial(stock, **keywords), *inputs, *biases),
+    )
+
+
+def test_a_weight_out_of_range_may_be_nan() -> None:
+    (*inputs, weights), chosen = layer(19), choices(19)
+    spoilt = weights.where((chosen >= 0) & (chosen < E), torch.nan)
+    function = partial(ours, chosen=chosen)
+    assert_equal(gradients(function, *inputs, spoilt), gradients(function, *inputs, weights))
+
+
+def test_any_strides() -> None:
+    inputs = [*layer(19), choices(19)]
+    *spread, chosen = [torch.stack([each, each], -1)[..., 0] for each in inputs]
+    function = partial(ours, chosen=chosen)
+    assert_all_close(gradients(function, *spread), gradients(function, *inputs[:4]))
+
+
+def test_it_compiles_whole_for_any_number_of_tokens() -> None:
+    compiled = torch.compile(ours, fullgraph=True, dynamic=True, backend="aot_eager")
+    for tokens in (19, 20):
+        inputs, chosen = layer(tokens), choices(tokens)
+        assert_equal(
+            gradients(partial(compiled, chosen=chosen), *inputs),
+            gradients(partial(ours, chosen=chosen), *inputs),
+        )
+
+
+def test_quantised_weights() -> None:
+    x, weights, chosen = integers(19, K), real(19, 3), choices(19)
+    codes = integers(E, 2 * N, K, dtype=torch.int8), integers(E, K, N, dtype=torch.int8)
+    scales = [real(E, 1, each.shape[1]).abs() / 4 for each in codes]
+    packed = [jitgemm.pack(each.mT, scale_b=s) for each, s in zip(codes, scales, strict=True)]
+    plain = [each * s.mT for each, s in zip(codes, scales, strict=True)]
+    result = ours(x, packed[0], packed[1], weights, chosen=chosen)
+    assert_rounded(result, stock(x.float(), plain[0], plain[1], weights, chosen=chosen), 2**-7)
+    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    assert_equal(compiled(x, packed[0], packed[1], weights, chosen=chosen), result)
+    with pytest.raises(NotImplementedError, match="no gradient"):
+        ours(x.requires_grad_(), packed[0], packed[1], weights, chosen=chosen).sum().backward()
+
+
+def test_bad_arguments_are_named() -> None:
+    (x, up, down, weights), chosen = layer(4), choices(4)
+    good: dict[str, Any] = {"x": x, "up": up, "down": down, "chosen": chosen, "weights": weights}
+    mistakes: list[tuple[dict[str, Any], str]] = [
+        ({"x": x[None]}, r"x is \[1, 4, 64\]"),
+        ({"up": up[:, 1:]}, r"up is \[5, 63, 64\]"),
+        ({"down": down.mT}, r"it must be \[5, 64, 32\]"),
+        ({"weights": weights[:, 1:]}, "both must be"),
+        ({"chosen": chosen.float()}, "chosen"),
+        ({"chosen": chosen.short()}, "chosen_dtype"),
+        ({"up_bias": real(2 * N)}, "up_bias is"),
+        ({"down": down.half()}, "in down, b.dtype is f16"),
+        ({"gate": "relu"}, "gate is 'relu'"),
+    ]
+    for change, message in mistakes:
+        with pytest.raises(jitgemm.ArgumentError, match=message):
+            experts(**good | change)
+
+
+@pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+def test_a_graph_replays_with_new_choices() -> None:
+    inputs, chosen = layer(19), choices(19)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = ours(*inputs, chosen=chosen)
+    for _ in range(3):
+        chosen.copy_(choices(19))
+        graph.replay()
+        assert_equal(result, ours(*inputs, chosen=chosen))
+
+
+MODELS: dict[str, dict[str, Any]] = {
+    "mixtral": {"num_local_experts": E, "intermediate_size": N},
+    "qwen3_moe": {"num_experts": E, "moe_intermediate_size": N},
+    "gpt_oss": {"num_local_experts": E, "intermediate_size": N, "head_dim": 16},
+}
+
+
+def tiny(kind: str, **changes: Any) -> Any:
+    transformers = pytest.importorskip("transformers", "5")
+    sizes = {"hidden_size": K, "num_hidden_layers": 1, "vocab_size": K, "num_experts_per_tok": 3}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 4}
+    config = transformers.AutoConfig.for_model(kind, **sizes, **heads, **MODELS[kind], **changes)
+    model = transformers.AutoModelForCausalLM.from_config(config, experts_implementation="eager")
+    for parameter in model.model.layers[0].mlp.parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    return model.to(DEVICE, torch.float32)
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_swapped_models_match(kind: str) -> None:
+    model, prompt = tiny(kind), torch.randint(K, (1, 19), device=DEVICE)
+    swapped = copy.deepcopy(model)
+    names = jitgemm.torch.swap_linear(swapped, skip=["self_attn", "lm_head"])
+    assert names == ["model.layers.0.mlp.experts"]
+    swapped = pickle.loads(pickle.dumps(swapped))
+    with mock.patch.object(_native, "experts", wraps=_native.experts) as spy:
+        outputs = [each(prompt, labels=prompt) for each in (swapped, model)]
+    assert spy.call_count == 1
+    assert_rounded(outputs[0].logits, outputs[1].logits)
+    for output in outputs:
+        output.loss.backward()
+    for parameter, original in zip(swapped.parameters(), model.parameters(), strict=True):
+        assert_rounded(parameter.grad, original.grad, 2**-13)
+
+
+def test_other_gates_and_skipped_experts_are_left_alone() -> None:
+    linear = ["self_attn", "lm_head"]
+    assert jitgemm.torch.swap_linear(tiny("mixtral", hidden_act="gelu"), skip=linear) == []
+    assert jitgemm.torch.swap_linear(tiny("mixtral"), skip=[*linear, "experts"]) == []
