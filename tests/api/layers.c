@@ -1,7 +1,8 @@
 /* Whole layers of experts, against a reference on the host. Values are small integers, so that each
  * sum is exact and each result has one right value. */
-#include "tests/harness/numbers.h"
-#include "tests/harness/rig.h"
+#include "jit/problem/routing.h"
+#include "tests/harness/force.h"
+#include "tests/harness/picks.h"
 
 #include <math.h>
 
@@ -9,13 +10,14 @@ enum { EXPERTS = 6, WIDTH = 44, HIDDEN = 16, MOST_TOKENS = 700, MOST_TOP = 9, RE
 enum { GUARD = 256, POISON = 0xff };
 
 #define GATE "d = max(acc0, 0) * acc1"
+#define FP8_GATE "s = where(row < 9, 1, 2); scale = s; d = where(acc0 > acc1, 4, -2) / s"
 
 /* With room for elements of any type. */
 struct arrays {
     float x[MOST_TOKENS * WIDTH], result[MOST_TOKENS * RESULT_LD];
     float up[EXPERTS * 2 * HIDDEN * WIDTH], up_bias[EXPERTS * 2 * HIDDEN];
     float down[EXPERTS * WIDTH * HIDDEN], down_bias[EXPERTS * WIDTH], scales[EXPERTS];
-    float weights[MOST_TOKENS * MOST_TOP];
+    float weights[MOST_TOKENS * MOST_TOP], hidden_scales[MOST_TOKENS];
     int64_t chosen[MOST_TOKENS * MOST_TOP];
 };
 
@@ -122,13 +124,15 @@ static void add_expert(const struct fixture *f, int64_t token, int64_t expert, d
 {
     const jit_gemm_dtype dtype = f->down.d.dtype;
     double hidden[HIDDEN];
-    for (int j = 0; j < HIDDEN; j++)
-        hidden[j] = round_to(dtype, fmax(up_at(f, token, expert, j), 0) *
-                                        up_at(f, token, expert, HIDDEN + j));
+    for (int j = 0; j < HIDDEN; j++) {
+        const double gate = up_at(f, token, expert, j), value = up_at(f, token, expert, HIDDEN + j);
+        hidden[j] = is_fp8(f->up.d.dtype) ? (gate > value ? 4 : -2)
+                                          : round_to(dtype, fmax(gate, 0) * value);
+    }
     for (int64_t column = 0, line = expert * WIDTH; column < WIDTH; column++, line++) {
         double output = f->host.down_bias[line];
         for (int j = 0; j < HIDDEN; j++)
-            output += hidden[j] * load_element(dtype, f->host.down, line * HIDDEN + j);
+            output += hidden[j] * load_element(f->down.b.dtype, f->host.down, line * HIDDEN + j);
         sums[column] += weight * round_to(dtype, output);
     }
 }
@@ -182,6 +186,53 @@ TEST(other_types_and_integer_weights)
         f->down.max_multiprocessors = 2 * i;
         assert_layer_computes(f, 20, 3);
         fixture_destroy(f);
+    }
+}
+
+TEST(fp8_throughout_with_scales_from_the_gate)
+{
+    struct fixture *f = fixture_create(shared_context(), JIT_GEMM_F8_E4M3, JIT_GEMM_F8_E4M3);
+    const float *scales = f->device->hidden_scales;
+    const jit_gemm_operand scale = jit_gemm_operand_init(scales, JIT_GEMM_F32, JIT_GEMM_EACH_ROW);
+    jit_gemm_epilogue_destroy(f->gate);
+    assert_ok(jit_gemm_epilogue_create(FP8_GATE, (const char *[]){"scale"}, 1, HIDDEN, &f->gate));
+    f->up.epilogue = f->gate;
+    f->up.operands = &scale;
+    f->down.scale_a = (jit_gemm_scale){scales, JIT_GEMM_F32, .block = 1};
+    f->down.d.dtype = JIT_GEMM_BF16;
+    assert_layer_computes(f, 20, 3);
+    fixture_destroy(f);
+}
+
+TEST(its_products_can_be_tuned)
+{
+    jit_gemm_options options = rig_options();
+    options.on_miss = JIT_GEMM_ON_MISS_TUNE;
+    jit_gemm_context *context = context_with(&options);
+    struct fixture *f = fixture_create(context, JIT_GEMM_BF16, JIT_GEMM_BF16);
+    assert_layer_computes(f, 7, 2);
+    assert_int_equal(counters_of(context).tuned, 3);
+    fixture_destroy(f);
+    jit_gemm_context_destroy(context);
+}
+
+TEST(routing_compiles_for_nvidia_and_amd)
+{
+    const char *const targets[] = {"sm_90a", "gfx90a"};
+    const struct problem problem = routing_problem(JIT_GEMM_I64, JIT_GEMM_F32, JIT_GEMM_BF16, 0);
+    for (int i = 0; i < COUNT_OF(targets); i++) {
+        jit_gemm_options options = jit_gemm_options_init();
+        options.cache_dir = "none";
+        options.compiler = targets[i][0] == 's' ? nvrtc_for_every_target() : NULL;
+        jit_gemm_context *context = context_with(&options);
+        const struct device_info device = device_with_compiler(context, targets[i]);
+        struct build *build = zeroed(1, sizeof *build);
+        build->candidate = (struct candidate){.splits = 1, .routes = true};
+        assert_ok(builds_compile(&context->compilers, &device, &problem, build, 1, NULL));
+        if (build->status != JIT_GEMM_OK || program_spills(&build->program))
+            fail_test("on %s: %s", targets[i], build->status ? build->message : "it spills");
+        free(build);
+        jit_gemm_context_destroy(context);
     }
 }
 
@@ -290,6 +341,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_number_of_tokens_and_choices),
         cmocka_unit_test(other_types_and_integer_weights),
+        cmocka_unit_test(fp8_throughout_with_scales_from_the_gate),
+        cmocka_unit_test(its_products_can_be_tuned),
+        cmocka_unit_test(routing_compiles_for_nvidia_and_amd),
         cmocka_unit_test(what_was_prepared_serves_every_size_in_the_callers_workspace),
         cmocka_unit_test(the_workspace_does_not_grow_with_the_width_of_x),
         cmocka_unit_test(a_cache_serves_it_with_no_compiler_and_a_miss_writes_nothing),

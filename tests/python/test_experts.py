@@ -2,7 +2,10 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -148,6 +151,13 @@ def test_a_graph_replays_with_new_choices() -> None:
         chosen.copy_(choices(19))
         graph.replay()
         assert_equal(result, ours(*inputs, chosen=chosen))
+
+
+@pytest.mark.skipif(ON_GPU, reason="it would take its full sizes")
+def test_the_benchmark_agrees_with_pytorch() -> None:
+    pytest.importorskip("transformers", "5")
+    command = [sys.executable, str(Path(__file__).parents[2] / "bench/experts.py"), "--backward"]
+    assert subprocess.check_output(command, text=True).count("| 2 of 4 |") == 2
 
 
 MODELS: dict[str, dict[str, Any]] = {

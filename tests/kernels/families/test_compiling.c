@@ -26,6 +26,7 @@ static const char *const operations[] = {
     "grouped-k-tn",
     "grouped-n-nn",
     "pointers-unaligned",
+    "gather-experts",
 };
 
 /* Of nominal_sizes: a large product, and one with few rows. */
