@@ -218,19 +218,19 @@ TEST(its_products_can_be_tuned)
 
 TEST(routing_compiles_for_nvidia_and_amd)
 {
-    const char *const targets[] = {"sm_90a", "gfx90a"};
+    const char *const names[] = {"sm_90a", "gfx90a"};
     const struct problem problem = routing_problem(JIT_GEMM_I64, JIT_GEMM_F32, JIT_GEMM_BF16, 0);
-    for (int i = 0; i < COUNT_OF(targets); i++) {
+    for (int i = 0; i < COUNT_OF(names); i++) {
         jit_gemm_options options = jit_gemm_options_init();
         options.cache_dir = "none";
-        options.compiler = targets[i][0] == 's' ? nvrtc_for_every_target() : NULL;
+        options.compiler = names[i][0] == 's' ? nvrtc_for_every_target() : NULL;
         jit_gemm_context *context = context_with(&options);
-        const struct device_info device = device_with_compiler(context, targets[i]);
+        const struct device_info device = device_with_compiler(context, names[i]);
         struct build *build = zeroed(1, sizeof *build);
         build->candidate = (struct candidate){.splits = 1, .routes = true};
         assert_ok(builds_compile(&context->compilers, &device, &problem, build, 1, NULL));
         if (build->status != JIT_GEMM_OK || program_spills(&build->program))
-            fail_test("on %s: %s", targets[i], build->status ? build->message : "it spills");
+            fail_test("on %s: %s", names[i], build->status ? build->message : "it spills");
         free(build);
         jit_gemm_context_destroy(context);
     }
