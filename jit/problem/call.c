@@ -514,7 +514,7 @@ jit_gemm_status call_check(const jit_gemm_args *args, struct call *call)
     TRY(call_read_args(args, &g));
     TRY(read_call(&g, has_own_c(&g), call));
     if (problem_is_routing(&call->problem)) /* which only a layer can launch */
-        return check_factor_dtypes(g.a.dtype, g.b.dtype);
+        return check_factor_dtypes(&g);
     return call_is_empty(call) ? JIT_GEMM_OK : check_pointers(call);
 }
 

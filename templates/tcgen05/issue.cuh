@@ -48,6 +48,7 @@ DEVICE void wait_for_step(ring at, const task &t, int step)
         wipe_step<32>(at, depth);
     else
         barrier_wait(at.full(), at.phase);
+    accept_gathered_lines();
 }
 
 struct issuer {

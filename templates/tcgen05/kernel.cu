@@ -25,7 +25,8 @@ template <int BLOCKS> DEVICE void wait_for_all()
 // Returns the address of the block's tensor memory.
 DEVICE unsigned set_up(int warp)
 {
-    constexpr int FILLERS = BY_TMA + HAS_UNALIGNED * 4 + (STEP_SCALES > 0) * SCALE_WARPS;
+    constexpr int FILLERS =
+        BY_TMA + HAS_UNALIGNED * 4 + GATHER_WARPS * 32 + (STEP_SCALES > 0) * SCALE_WARPS;
     if (warp == 0) {
         if (const ring at = {threadIdx.x}; at.stage < STAGES) {
             barrier_init(at.full(), FILLERS + is_leader() * (PEERS - 1));
@@ -61,7 +62,7 @@ DEVICE void produce(const arguments &args, const tensor_maps &maps, task_list &t
         const bool starts_early = walk.number == tasks.first && !HAS_GROUPS;
         if (starts_early) {
             p.load_constants();
-            if (HAS_UNALIGNED)
+            if (HAS_UNALIGNED || GATHERS)
                 __syncwarp();
             wait_for_earlier_kernels();
         }

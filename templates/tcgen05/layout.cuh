@@ -1,7 +1,7 @@
 // How the tcgen05 kernel divides its warps and its tensor memory. Shared memory is as
 // wgmma/layout.cuh draws it, with more parts at its end.
 //
-//     warps           | 8 writers | producer | any that fetch scales or unaligned lines | issuer |
+//     warps           | 8 writers | producer | any that fetch scales, or copy lines     | issuer |
 //     tensor memory   | accumulators 0 | 1 | ... | weights 0 | 1 | ...
 //     shared memory   ... | ANSWERS | barriers for those and the buffers | ALLOCATION | GIVEN_UP |
 //

@@ -3,7 +3,7 @@
 // GATHER_WARPS share out the lines, four at a time, and eight lanes copy each. The copies announce
 // their own landing, so the producer waits only for empty stages. A warp has about 60 cycles for
 // each copy, so they come in batches with no branch, and take one multiply each.
-#include "templates/wgmma/layout.cuh"
+#include "templates/wgmma/patience.cuh"
 
 struct gathered_loader {
     static constexpr int LINES = SWAPPED ? B_LINES : A_LINES, BLOCKS = SWAPPED ? B_BLOCKS : 1;
@@ -19,10 +19,9 @@ struct gathered_loader {
     const int line = warp_line + threadIdx.x % 32 / 8;
     int width, kept[KEPT];
 
-    MEMBER gathered_loader(const arguments &args, const task &t) : args(args)
+    MEMBER gathered_loader(const arguments &args, int first, int end) : args(args)
     {
-        const int first = SWAPPED ? t.column : t.row;
-        width = lesser((SWAPPED ? t.column_end : t.row_end) - first, LINES);
+        width = lesser(end - first, LINES);
 #pragma unroll
         for (int i = 0; GATHERS && i < KEPT; i++) {
             const int own = line + (LENDS ? 8 * i + piece : i) * APART;
@@ -36,20 +35,21 @@ struct gathered_loader {
     {
         // A longer stride counts as unaligned.
         const int pitch = (int)(SWAPPED ? args.b : args.a).ld * SIZE;
+        const int place = not_hoisted(line * LINE_BYTES + ((piece ^ line) & 7) * 16);
         int rows[BATCH];
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
             if constexpr (LENDS)
                 rows[i] = __shfl_sync(~0u, kept[first / 8], threadIdx.x % 32 / 8 * 8 + i);
             else
-                rows[i] = kept[i];
+                rows[i] = (int)not_hoisted(kept[i]); // or each would hold 64 bits of an address
 #pragma unroll
         for (int each = 0; each < BATCH * BLOCKS; each++) {
-            const int i = each / BLOCKS, block = each % BLOCKS, own = line + (first + i) * APART;
-            if ((first + i + 1) * APART > LINES && own >= LINES)
+            const int i = each / BLOCKS, block = each % BLOCKS, further = (first + i) * APART;
+            if (further + APART > LINES && line + further >= LINES)
                 continue;
-            const unsigned to = at.data() + OFFSET + block * B_BLOCK_BYTES + own * LINE_BYTES +
-                                ((piece ^ own) & 7) * 16;
+            const unsigned to = at.data() + OFFSET + block * B_BLOCK_BYTES + further * LINE_BYTES +
+                                (place ^ further % 8 * 16);
             const char *from = start + (long long)rows[i] * pitch + block * LINE_BYTES;
             const bool is_inside = rows[i] != NO_ROW && left > block * LINE_BYTES;
             if constexpr (WHOLE)
@@ -76,7 +76,8 @@ struct gathered_loader {
             copy_lines<true>(at, k, bytes);
         else
             copy_lines<false>(at, k, bytes);
-        barrier_arrive_after_copies(at.full());
+        if (!has_given_up())
+            barrier_arrive_after_copies(at.full());
     }
 };
 

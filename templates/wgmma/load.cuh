@@ -207,7 +207,8 @@ struct producer {
 
     MEMBER void fill(const arguments &args, ring &at, bool had_head_start, bool is_last) const
     {
-        const gathered_loader gathered(args, t);
+        const gathered_loader gathered(args, SWAPPED ? tma_b.first : t.row,
+                                       SWAPPED ? t.column_end : t.row_end);
         ring landing = at;
 #pragma unroll 1
         for (int step = 0; step < t.steps + (HAS_UNALIGNED ? UNALIGNED_AHEAD : 0); step++) {
@@ -231,6 +232,10 @@ struct producer {
                     landing.advance();
                 }
             }
+        }
+        if (GATHERS && is_last) { // a thread's copies must not outlive it
+            commit_copies();
+            wait_for_copies<0>();
         }
     }
 };
@@ -261,10 +266,6 @@ DEVICE void fill_ring(const arguments &args, const tensor_maps &maps, task_list 
             wait_for_earlier_kernels();
         }
         p.fill(args, at, starts_early, !tasks.tiles.has(number + tasks.stride));
-    }
-    if constexpr (GATHERS) { // a thread's copies must not outlive it
-        commit_copies();
-        wait_for_copies<0>();
     }
     // A signal to a block that has gone is a fault, so this one stays for the last of them.
     for (int stage = 0; MULTICAST > 1 && stage < STAGES; stage++, at.advance())

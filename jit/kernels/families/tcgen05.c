@@ -33,7 +33,7 @@ static bool suits_cluster(const struct multiply *multiply, const struct tiling *
 {
     const struct problem *p = &multiply->problem;
     const bool may_steal = !p->ragged && !wgmma_converts(p) && !wgmma_step_scales(p, t).count &&
-                           !wgmma_unaligned_lines(p, t);
+                           !wgmma_unaligned_lines(p, t) && !p->gather;
     return t->cluster_m * t->cluster_n <= multiply->multiprocessors &&
            (t->cluster_m == 1 || (p->m > TILE_M && t->tile_n >= 64)) &&
            (t->cluster_n == 1 || (p->n > t->tile_n && may_steal));
@@ -215,7 +215,9 @@ static uint64_t operand_form(bool k_major)
 
 static int loading_warps(const struct problem *p, const struct tiling *t)
 {
-    return wgmma_unaligned_lines(p, t) ? 4 : wgmma_step_scales(p, t).count ? 1 + SCALE_WARPS : 1;
+    return wgmma_unaligned_lines(p, t)     ? 4
+           : wgmma_step_scales(p, t).count ? 1 + SCALE_WARPS
+                                           : (int)max64(wgmma_gather_warps(p, t), 1);
 }
 
 static void instantiate(const struct multiply *multiply, const struct tiling *t,
@@ -243,6 +245,7 @@ const struct family tcgen05_family = {
     .standing = MUST_BE_CHECKED,
     .serves = serves,
     .takes_groups = true,
+    .takes_indices = true,
     .uses_tensor_maps = true,
     .runs_epilogues_in_strips = true,
     .can_give_up = true,

@@ -60,11 +60,13 @@ int wgmma_unaligned_lines(const struct problem *p, const struct tiling *t)
            (p->b.unaligned ? wgmma_b_lines(p, t) * wgmma_peers(t) / t->cluster_m : 0);
 }
 
-/* Scales take the other three, and blocks that share a multiprocessor have no registers for them.
- */
+/* Scales take the others. More would cost paired blocks, or tcgen05's writers, their registers. */
 int wgmma_gather_warps(const struct problem *p, const struct tiling *t)
 {
-    return !p->gather ? 0 : t->residents > 1 || wgmma_step_scales(p, t).count ? 1 : 4;
+    if (!p->gather)
+        return 0;
+    const int most = t->accumulator_buffers ? 2 : 4;
+    return t->residents > 1 || wgmma_step_scales(p, t).count ? 1 : most;
 }
 
 /* Blocks of lines are powers of two. Tiles start at multiples of their size, unless groups do not.

@@ -126,7 +126,8 @@ static bool accumulators_fit(const struct problem *p, const struct tiling *t)
         return held <= (wgmma_converts(p) ? 112 : 128) && accumulators >= 64;
     if (t->residents == 1)
         return held <= 192 &&
-               accumulators <= (has_unaligned || p->c.dtype != JIT_GEMM_NONE ? 128 : 192);
+               accumulators <=
+                   (has_unaligned || p->gather || p->c.dtype != JIT_GEMM_NONE ? 128 : 192);
     if (wgmma_consumers(t) == 1)
         return accumulators <= 64 && held <= 96;
     return accumulators <= 32 && held <= (wgmma_step_scales(p, t).count ? 48 : 64) &&

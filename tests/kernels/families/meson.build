@@ -76,6 +76,7 @@ counted_sweeps = {
   'tcgen05-dense': ['tcgen05', '^(b?f16|unaligned-d|bias|batch)', 'stages[0-9]+( [^c].*)?$', 6],
   'tcgen05-fitted': ['tcgen05', 'grouped-(nt|fp8|w)', 'x(64|96|128|256)[x ].*s[0-9]+ swap', 3],
   'tcgen05-fp8': ['tcgen05', '^fp8-(row|tensor|unscaled)', '', 4],
+  'tcgen05-indices': ['tcgen05', 'gather-(nt|experts|u4|scatter-nn)', '', 5],
   'tcgen05-grouped': ['tcgen05', 'grouped-(n[nt]|k)', '', 6],
   'tcgen05-int8': ['tcgen05', '^int8', uncopied, 3],
   'tcgen05-peers': ['tcgen05', '^(b?f16|bias|batch|con)', 'cluster2x1x1( swap)?$', 3],
