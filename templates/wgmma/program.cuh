@@ -65,7 +65,7 @@ DEVICE void pick_among(const tile_accumulators &accumulators, int wanted,
     }
 }
 
-struct strip_program : tile_sums {
+struct strip_program : tile_reductions {
     const arguments &args;
     const task &t;
     const int top, warp; // the warp's first row in the tile

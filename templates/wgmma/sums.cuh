@@ -139,5 +139,5 @@ struct no_sums {
 
 #define SUMS_OF(RESULT, ARRAY, TYPE, KIND, NUMBER) strip_sums<RESULT, ARRAY, KIND>
 #define AS_SUMS(...) , SUMS_OF(__VA_ARGS__)
-struct tile_sums : no_sums EACH_REDUCTION(AS_SUMS) {
+struct tile_reductions : no_sums EACH_REDUCTION(AS_SUMS) {
 };
