@@ -141,6 +141,8 @@ static jit_gemm_status size_up(struct arena *arena, const struct problem *proble
     arena->launches = (int)max64(arena->copies,
                                  (int64_t)fmin(ceil(TIMING_US / fmax(launch_us, 1)), MAX_LAUNCHES));
     shape->stream = arena->stream;
+    if (shape->d.dtype == JIT_GEMM_I32) /* which takes only the defaults */
+        return JIT_GEMM_OK;
     /* Unlike the defaults, these show a candidate that leaves one out. */
     shape->alpha = 0.75F;
     shape->beta *= -1.5F;

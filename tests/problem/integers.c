@@ -42,6 +42,18 @@ TEST(a_scaled_sum_does_not_wrap)
     assert_computes_with(&shape, &large_codes);
 }
 
+TEST(an_exact_product_can_be_tuned)
+{
+    jit_gemm_options options = rig_options();
+    options.on_miss = JIT_GEMM_ON_MISS_TUNE;
+    options.families = "portable";
+    jit_gemm_context *context = context_with(&options);
+    const jit_gemm_args shape = shape_of("int8-exact-nn-in-place", 4, 8, 32);
+    assert_shape_computes(context, &shape);
+    assert_int_equal(choice_for(context, &shape).origin, JIT_GEMM_ORIGIN_TUNED);
+    jit_gemm_context_destroy(context);
+}
+
 static struct candidate first_whole_candidate(const struct entered *entered,
                                               const struct problem *problem)
 {
@@ -219,6 +231,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_i32_result_is_exact_and_wraps),
+        cmocka_unit_test(an_exact_product_can_be_tuned),
         cmocka_unit_test(a_scaled_sum_does_not_wrap),
         cmocka_unit_test(matrix_cores_promote_a_sum_that_could_wrap_or_else_decline_it),
         cmocka_unit_test(rows_of_zeros_infinities_and_extremes),

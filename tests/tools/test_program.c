@@ -497,12 +497,12 @@ static void write_faulty_compiler(const char *edit)
 static void the_selftest_survives_what_it_finds(void **state)
 {
     (void)state;
-    write_faulty_compiler("s/fmaf(shared_a/1 + &/");
+    write_faulty_compiler("s/multiply_add(shared_a/1 + &/");
     assert_exits(1, "JIT_GEMM_COMPILER=./faulty " SELFTEST);
     assert_contains(output.out, "portable   failed");
     assert_contains(output.out, "] of item 0 is ");
 
-    write_faulty_compiler("s/fmaf(shared_a/({ while (true) asm(\"\"); 0; }) + &/");
+    write_faulty_compiler("s/multiply_add(shared_a/({ while (true) asm(\"\"); 0; }) + &/");
     assert_exits(1, "JIT_GEMM_COMPILER=./faulty JIT_GEMM_TUNE_SECONDS=0.5 " SELFTEST);
     assert_contains(output.out, "it had not finished after 3 s");
 }

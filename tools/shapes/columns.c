@@ -490,9 +490,11 @@ jit_gemm_status shape_from_cells(const char *const cells[SHAPE_COLUMN_LIMIT], st
     if (beta == 0 && !row.problem.device_beta)
         row.problem.c = (struct matrix_class){0};
     else
-        row.problem.c.dtype = first_type(
-            row.problem.c.dtype,
-            dtype_is_among(row.problem.d.dtype, DTYPE_FLOAT) ? row.problem.d.dtype : JIT_GEMM_F32);
+        row.problem.c.dtype =
+            first_type(row.problem.c.dtype,
+                       dtype_is_among(row.problem.d.dtype, DTYPE_FLOAT | DTYPE_WIDE_INTEGER)
+                           ? row.problem.d.dtype
+                           : JIT_GEMM_F32);
 
     shape->args = problem_example(&row.problem);
     shape->args.alpha = alpha;
