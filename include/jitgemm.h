@@ -569,6 +569,26 @@ JIT_GEMM_API jit_gemm_status jit_gemm_packed_size(const jit_gemm_args *args, int
 JIT_GEMM_API jit_gemm_status jit_gemm_pack(jit_gemm_context *context, const jit_gemm_args *args,
                                            void *packed, int64_t bytes);
 
+/* These two convert between `plain`, which is K by N in f32, f16 or bf16, and the FP8 or integer B
+ * of a product. They look only at args' n, k, batch, groups, b, scale_b, zero_b and stream, and for
+ * e2m1 and nf4 at scale_a. Each queues its work on the stream, and is meant for loading a model. It
+ * has no plan: its kernel is cached, but is in no bundle, and is compiled whatever the miss policy.
+ *
+ * This one writes B and whichever of those scales and zero points are present, so that the same
+ * args then multiply by them. Integers must be in JIT_GEMM_INTERLEAVED_1, unsigned ones need zero
+ * points, and scale_b must have blocks of lines. With 8 bits and no zero point, a scale brings its
+ * block's largest weight to the largest code. Otherwise a search keeps the scale and zero point
+ * with the least squared error. An infinity or a NaN makes its block's scale NaN. */
+JIT_GEMM_API jit_gemm_status jit_gemm_quantise(jit_gemm_context *context, const jit_gemm_args *args,
+                                               const jit_gemm_matrix *plain);
+
+/* Writes (q - zero) * scale to `plain`, worked out in fp32 and rounded once. B may be in any
+ * layout.
+ */
+JIT_GEMM_API jit_gemm_status jit_gemm_dequantise(jit_gemm_context *context,
+                                                 const jit_gemm_args *args,
+                                                 const jit_gemm_matrix *plain);
+
 /* How a checkpoint packs its zero points, `qzeros`. Its configuration says which. */
 typedef enum jit_gemm_zeros_format {
     JIT_GEMM_ZEROS_GPTQ = 1,    /* the original: each is stored less 1, modulo 16 or 256 */

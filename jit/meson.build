@@ -2,6 +2,7 @@
 kernel_set_sources = files(
   'kernels/candidate.c',
   'kernels/compose.c',
+  'kernels/conversions.c',
   'kernels/epilogue.c',
   'kernels/families/family.c',
   'kernels/families/ffma.c',
@@ -42,6 +43,7 @@ kernel_set_sources = files(
 jit_sources = kernel_set_sources + files(
   'api/adopt.c',
   'api/context.c',
+  'api/convert.c',
   'api/epilogue.c',
   'api/experts.c',
   'api/gemm.c',
@@ -100,6 +102,7 @@ jit_sources = kernel_set_sources + files(
   'plan/plan.c',
   'problem/call.c',
   'problem/classes.c',
+  'problem/conversion.c',
   'problem/dtypes.c',
   'problem/epilogue/arrays.c',
   'problem/epilogue/canonical.c',

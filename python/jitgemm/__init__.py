@@ -17,9 +17,11 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, TypeVar
 
 from . import _dropin, _hooks, _native
 from ._activations import Activation
+from ._checkpoints import from_checkpoint
 from ._dropin import cublas_calls, disable, enable, report
 from ._errors import ArgumentError, Error, MissError, StrideError
-from ._weights import Weights, WeightType
+from ._quantise import quantise
+from ._weights import CheckpointLayout, Weights, WeightType, pack
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -41,10 +43,12 @@ __all__ = [
     "disable",
     "enable",
     "explain",
+    "from_checkpoint",
     "matmul",
     "pack",
     "preload",
     "prepare",
+    "quantise",
     "report",
 ]
 __version__ = _native.version
@@ -58,7 +62,6 @@ class Array(Protocol):
 
 _ArrayT = TypeVar("_ArrayT", bound=Array)
 Varying = Literal["m", "n", "k", "none", "all"]
-_CheckpointLayout = Literal["gptq", "gptq_v2", "awq"]
 
 
 class Options(TypedDict, total=False):
@@ -97,7 +100,7 @@ class Options(TypedDict, total=False):
     64 or 128."""
     b_dtype: WeightType | None
     """What b's integers hold. With 4 bits, b is bytes [K / 2, N] with a stride of 1 along K."""
-    b_layout: Literal["interleaved_1"] | _CheckpointLayout | None
+    b_layout: Literal["interleaved_1"] | CheckpointLayout | None
     """b is a checkpoint's `qweight`, or the bare `codes` of a `Weights`."""
     quantise_a: Literal["i8", "e4m3", "e4m3fnuz"] | None
     """Rounds an f16 or bf16 `a` to this type on its way, with a scale for each row."""
@@ -193,34 +196,6 @@ def explain(
     b, keywords = _unwrap(b, options)
     facts = _native.explain(a, b, out, keywords)
     return Choice(facts[0], facts[1], origins[facts[2]], *facts[3:])
-
-
-def pack(
-    b: Array,
-    *,
-    b_dtype: WeightType | None = None,
-    b_layout: _CheckpointLayout | None = None,
-    scale_b: Array | None = None,
-    zero_b: Array | None = None,
-    group: int | None = None,
-    stream: int | None = None,
-) -> Weights:
-    """Copies integer weights to the form that tensor cores read, which a plan may otherwise do at
-    every call. The keywords are `matmul`'s, which then needs none of those given here."""
-    if isinstance(b, Weights):
-        raise ArgumentError("b is a Weights, which is packed already")
-    keywords = {"b_dtype": b_dtype, "b_layout": b_layout, "stream": stream}
-    scaling = {"scale_b": scale_b, "zero_b": zero_b, "group": group}
-    columns, dtype, k, k_step, group_of_scales, zeros = _native.pack(b, keywords | scaling)
-    return Weights(
-        columns.swapaxes(-1, -2),
-        dtype=dtype,
-        k=k,
-        k_step=k_step,
-        scales=scale_b,
-        zeros=zeros,
-        group=group or group_of_scales or None,
-    )
 
 
 def preload(path: str | os.PathLike[str], *, modules: bool = False) -> None:

@@ -503,3 +503,26 @@ bool describe_weights(const struct request *request, jit_gemm_args *g, struct sh
             views[operand].tensor = NULL;
     return describe_others(views, request->group, g);
 }
+
+bool describe_conversion(const struct request *request, enum argument operand, jit_gemm_args *g,
+                         jit_gemm_matrix *plain)
+{
+    const struct tensor *b = &request->tensors[B];
+    const struct shape batch = batch_shape(b);
+    struct view views[VIEW_COUNT];
+    struct density density;
+    *g = request->args;
+    if (!check_rank(b, 2) || !read_density(b, g->b, &density) ||
+        !read_views(request, &batch, views))
+        return false;
+    g->batch = shape_count(&batch);
+    g->m = 1;
+    g->k = views[operand].rows;
+    g->n = views[B].columns * density.n;
+    if (views[operand].columns != g->n)
+        return misshapen(&views[operand], "K by N", g);
+    if (!view_as_matrix(&views[operand], plain))
+        return false;
+    views[operand].tensor = NULL;
+    return describe_b(&views[B], density, g) && describe_others(views, request->group, g);
+}

@@ -40,4 +40,8 @@ bool product_describe(const struct product *product, struct description *descrip
 bool describe_weights(const struct request *request, jit_gemm_args *args, struct shape *batch,
                       struct density *density);
 
+/* For jit_gemm_quantise and jit_gemm_dequantise. The plain weights are the request's A or OUT. */
+bool describe_conversion(const struct request *request, enum argument operand, jit_gemm_args *args,
+                         jit_gemm_matrix *plain);
+
 #endif

@@ -216,6 +216,20 @@ static PyObject *pack_weights(struct request *request, const void *Py_UNUSED(ext
                          density.k, (long long)g.scale_b.block_k, zeros);
 }
 
+/* From a to b and its scales, or if there is no a, from those to out. */
+static PyObject *convert_weights(struct request *request, const void *Py_UNUSED(extra))
+{
+    const enum argument operand = request->arrays[A] ? A : OUT;
+    jit_gemm_args g;
+    jit_gemm_matrix plain;
+    if (!describe_conversion(request, operand, &g, &plain) ||
+        !CALL_LIBRARY(request, (operand == A ? jit_gemm_quantise : jit_gemm_dequantise)(context, &g,
+                                                                                        &plain)) ||
+        !wait_if_needed(request))
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 /* ---- Getting to the arrays' device ---- */
 
 /* Kernels must never see the pointers of another backend, or of another device. */
@@ -340,6 +354,23 @@ static PyObject *pack(PyObject *Py_UNUSED(module), PyObject *arguments)
     return serve(pack_weights, NULL, b, Py_None, keywords, NULL);
 }
 
+static PyObject *quantise(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *plain, *b, *keywords;
+    if (!PyArg_ParseTuple(arguments, "OOO!", &plain, &b, &PyDict_Type, &keywords))
+        return NULL;
+    return serve(convert_weights, plain, b, Py_None, keywords, NULL);
+}
+
+static PyObject *dequantise(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *plain, *b, *keywords;
+    if (!PyArg_ParseTuple(arguments, "OOO!", &plain, &b, &PyDict_Type, &keywords))
+        return NULL;
+    return plain == Py_None ? PyErr_Format(PyExc_TypeError, "the plain weights must be an array")
+                            : serve(convert_weights, NULL, b, plain, keywords, NULL);
+}
+
 static PyObject *preload(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *path;
@@ -361,10 +392,16 @@ static PyObject *counters(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(argum
 }
 
 static PyMethodDef functions[] = {
-    {"matmul", matmul, METH_VARARGS, NULL},    {"experts", experts, METH_VARARGS, NULL},
-    {"prepare", prepare, METH_VARARGS, NULL},  {"explain", explain, METH_VARARGS, NULL},
-    {"pack", pack, METH_VARARGS, NULL},        {"preload", preload, METH_VARARGS, NULL},
-    {"counters", counters, METH_NOARGS, NULL}, {0},
+    {"matmul", matmul, METH_VARARGS, NULL},
+    {"experts", experts, METH_VARARGS, NULL},
+    {"prepare", prepare, METH_VARARGS, NULL},
+    {"explain", explain, METH_VARARGS, NULL},
+    {"pack", pack, METH_VARARGS, NULL},
+    {"quantise", quantise, METH_VARARGS, NULL},
+    {"dequantise", dequantise, METH_VARARGS, NULL},
+    {"preload", preload, METH_VARARGS, NULL},
+    {"counters", counters, METH_NOARGS, NULL},
+    {0},
 };
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "jitgemm._native", .m_size = -1,

@@ -1,6 +1,7 @@
 /* Compiles candidates for real GPUs with the real NVRTC, which needs no GPU. */
 #include "jit/api/context.h"
 #include "jit/kernels/compose.h"
+#include "jit/kernels/conversions.h"
 #include "jit/kernels/listing.h"
 #include "jit/tune/tuner.h"
 #include "jit/tune/workload.h"
@@ -95,6 +96,22 @@ TEST(untimed_picks_compile_for_every_target_without_spills)
     }
 }
 
+TEST(weights_can_be_converted_on_old_and_new_cards)
+{
+    static const char *const cases[][2] = {
+        {"sm_75", "nf4-packed"}, {"sm_90a", "nvfp4-packed"}, {"sm_90a", "w4a16-group48-zero"}};
+    for (int i = 0; i < 2 * COUNT_OF(cases); i++) {
+        const struct device_info device = device_with_compiler(context, cases[i / 2][0]);
+        const struct problem problem =
+            class_problem(class_named(cases[i / 2][1]), nominal_sizes[0]);
+        struct source source;
+        const struct binary *binary;
+        conversion_source(i % 2 ? QUANTISING : DEQUANTISING, &problem, &device.target, &source);
+        assert_ok(source_compile(&context->compilers, &device, &source, &binary));
+        source_free(&source);
+    }
+}
+
 /* The compiler holds static shared memory to 48 KiB, which leaves the dynamic to check. */
 static void assert_fits_shared_memory(const struct device_info *device, const struct pick *pick)
 {
@@ -138,6 +155,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_covering_set_compiles_for_hopper_and_seldom_spills),
         cmocka_unit_test(untimed_picks_compile_for_every_target_without_spills),
+        cmocka_unit_test(weights_can_be_converted_on_old_and_new_cards),
         cmocka_unit_test(every_class_has_a_candidate_under_each_limit_of_shared_memory),
     };
     const int failed = cmocka_run_group_tests(tests, NULL, NULL);

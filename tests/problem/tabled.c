@@ -86,12 +86,48 @@ TEST(tabled_weights_that_make_no_sense)
     product_destroy(good);
 }
 
+/* The product's own B and scales are remade from their values, and must give the same D. */
+TEST(weights_come_back_from_their_values)
+{
+    enum { N = 24, K = 160 };
+    const jit_gemm_args shape =
+        class_shape(class_named("mxfp4-packed"), (struct sizes){3, N, K}, 1);
+    struct product *product = product_create(&shape, &small_integers);
+    jit_gemm_args g = product->args;
+    void *values;
+    assert_ok(jit_gemm_malloc(shared_context(), sizeof(float) * K * (N + 1), &values));
+    jit_gemm_matrix plain = {values, JIT_GEMM_F32, JIT_GEMM_ROW_MAJOR, N + 1, 0};
+    assert_ok(jit_gemm_dequantise(shared_context(), &g, &plain));
+    assert_ok(jit_gemm_quantise(shared_context(), &g, &plain));
+    assert_computes(product, shared_context());
+
+#define assert_not_quantised(change, message)                                                      \
+    do {                                                                                           \
+        g = product->args;                                                                         \
+        (void)(change);                                                                            \
+        assert_status(jit_gemm_quantise(shared_context(), &g, &plain), JIT_GEMM_INVALID_ARGUMENT); \
+        assert_error_says(message);                                                                \
+    } while (0)
+    assert_not_quantised(g.b.layout = JIT_GEMM_COL_MAJOR, "only in JIT_GEMM_INTERLEAVED_1");
+    assert_not_quantised(g.b.dtype = JIT_GEMM_F16, "b.dtype is 2");
+    assert_not_quantised(g.scale_b.data = NULL, "scale_b.data is NULL");
+    assert_not_quantised(g.scale_b.data = values, "scale_b overlaps plain");
+    assert_not_quantised(g.scale_b.block = g.scale_b.block_k = 0, "with a block of 1");
+    assert_not_quantised(
+        (g.b.dtype = JIT_GEMM_U4, g.scale_b.dtype = JIT_GEMM_F16, g.scale_b.data = NULL),
+        "could then not be negative");
+    assert_not_quantised(plain.ld = N - 1, "plain.ld is 23");
+    assert_ok(jit_gemm_free(shared_context(), values));
+    product_destroy(product);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_code_with_every_scale_has_its_value),
         cmocka_unit_test(a_scale_that_is_nan_spoils_only_its_column),
         cmocka_unit_test(tabled_weights_that_make_no_sense),
+        cmocka_unit_test(weights_come_back_from_their_values),
     };
     return RUN_TESTS(tests);
 }

@@ -178,10 +178,10 @@ def by_integers(layout: Any, bits: int, group: int) -> Function:
         qzeros = torch.zeros(*scales.shape[:-1], n * bits // 32, dtype=torch.int32)
         weights = jitgemm.pack(
             codes,
-            b_dtype="u4" if bits == 4 else "u8",
+            b_dtype="i4" if not layout else "u4" if bits == 4 else "u8",
             b_layout=layout,
             scale_b=scales,
-            zero_b=qzeros if layout else 8 * scales,
+            zero_b=qzeros if layout else None,
         )
         return jitgemm.matmul(a, weights, **keywords)
 

@@ -88,17 +88,20 @@ static void a_model_that_is_not_known_is_refused_by_name(void **state)
 #define COMPRESSED(format, group)                                    \
     "'quant_method': 'compressed-tensors', 'format': '" format "', " \
     "'config_groups': {'g': {'targets': ['Linear'], " group "}}"
+#define FP4 "'weights': {'type': 'float', 'num_bits': 4, 'group_size': "
 #define INT4 "'weights': {'num_bits': 4, 'type': 'int', 'strategy': 'group', 'group_size': 128}"
 
 static void a_format_that_is_not_served_is_refused_by_name(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"'quant_method': 'bitsandbytes'", "quant_method is \"bitsandbytes\""},
+        {"'quant_method': 'hqq'", "quant_method is \"hqq\""},
         {"'quant_method': 'mxfp4'", "quant_method is \"mxfp4\""},
         {"'load_in_4bit': true", "quant_method is missing"},
         {"'quant_method': 'gptq', 'bits': 3", "bits is 3"},
-        {GPTQ ", 'group_size': 16", "group_size is 16"},
+        {GPTQ ", 'group_size': 24", "group_size is 24"},
+        {"'quant_method': 'bitsandbytes', 'load_in_4bit': true", "bnb_4bit_quant_type is missing"},
+        {"'quant_method': 'modelopt', 'quant_algo': 'W4A8_AWQ'", "quant_algo is"},
         {GPTQ ", 'checkpoint_format': 'marlin'", "checkpoint_format is \"marlin\""},
         {GPTQ ", 'dynamic': {'-:.*mlp': {}}", "dynamic is"},
         {"'quant_method': 'awq', 'version': 'GEMV'", "version is \"GEMV\""},
@@ -133,11 +136,30 @@ static void ranks_need_whole_groups_in_order(void **state)
                     "down_proj: its 11008 inputs do not divide among 4 ranks, in multiples of 128");
 }
 
+static void four_bit_formats_have_their_own_scales(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"'quant_method': 'modelopt', 'quant_algo': 'NVFP4'", ",e2m1,interleaved_1,,f32,e4m3,1,16"},
+        {COMPRESSED("nvfp4-pack-quantized", FP4 "16}"), ",e2m1,interleaved_1,,f32,e4m3,1,16"},
+        {COMPRESSED("mxfp4-pack-quantized", FP4 "32}"), ",e2m1,interleaved_1,,e8m0,1,32"},
+        {"'quant_method': 'bitsandbytes', 'load_in_4bit': true, 'bnb_4bit_quant_type': 'nf4'",
+         ",nf4,interleaved_1,,f32,1,64"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(quantised(cases[i][0], 1), cases[i][1]);
+    assert_contains(
+        llama_with("'model_type': 'mixtral', 'num_local_experts': 8, 'num_experts_per_tok': 2, "
+                   "'quantization_config': {'quant_method': 'mxfp4'}",
+                   (struct model_options){0}),
+        "e8m0,1,32");
+}
+
 static void lists_of_modules_say_which_layers_stay_plain(void **state)
 {
     (void)state;
     static const char plain_down[] = "1..8192,4096,14336,bf16,nt,";
-    static const char packed_down[] = "1..8192,4096,14336,bf16,,u4";
+    static const char packed_down[] = "1..8192,4096,14336,bf16,,";
     static const struct {
         const char *members;
         bool has_plain, has_packed;
@@ -169,6 +191,7 @@ int main(void)
         cmocka_unit_test(a_model_that_is_not_known_is_refused_by_name),
         cmocka_unit_test(a_format_that_is_not_served_is_refused_by_name),
         cmocka_unit_test(ranks_need_whole_groups_in_order),
+        cmocka_unit_test(four_bit_formats_have_their_own_scales),
         cmocka_unit_test(lists_of_modules_say_which_layers_stay_plain),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

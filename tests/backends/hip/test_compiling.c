@@ -2,6 +2,7 @@
 #include "jit/api/context.h"
 #include "jit/backends/hip/hiprtc.h"
 #include "jit/kernels/compose.h"
+#include "jit/kernels/conversions.h"
 #include "jit/kernels/listing.h"
 #include "jit/tune/tuner.h"
 #include "jit/tune/workload.h"
@@ -206,6 +207,19 @@ TEST(the_checker_compiles_for_every_target)
     }
 }
 
+TEST(weights_can_be_converted)
+{
+    const struct device_info device = device_with_compiler(context, "gfx942");
+    const struct problem problem = class_problem(class_named("nvfp4-packed"), nominal_sizes[0]);
+    for (enum conversion conversion = QUANTISING; conversion <= DEQUANTISING; conversion++) {
+        struct source source;
+        const struct binary *binary;
+        conversion_source(conversion, &problem, &device.target, &source);
+        assert_ok(source_compile(&context->compilers, &device, &source, &binary));
+        source_free(&source);
+    }
+}
+
 static jit_gemm_status compile_kernel(const char *target, const char *body,
                                       const struct binary **binary)
 {
@@ -321,6 +335,7 @@ int main(void)
         cmocka_unit_test(every_operation_compiles_for_each_target),
         cmocka_unit_test(kernels_have_the_matrix_instructions_and_no_scratch_memory),
         cmocka_unit_test(the_tuner_also_tries_a_row_major_copy_of_b_where_k_is_deep),
+        cmocka_unit_test(weights_can_be_converted),
         cmocka_unit_test(the_checker_compiles_for_every_target),
         cmocka_unit_test(scratch_memory_counts_as_a_spill),
         cmocka_unit_test(errors_say_why),

@@ -2,9 +2,11 @@
 
 #include "jit/base/error.h"
 #include "jit/base/util.h"
+#include "jit/problem/weights.h"
 #include "tools/shapes/cells.h"
 #include "tools/shapes/models/config.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -61,10 +63,22 @@ static jit_gemm_status read_codes(const json_t *object, const char *key, struct 
 static jit_gemm_status read_group(const json_t *object, struct scheme *scheme)
 {
     const double group = number_or(object, "group_size", 128);
-    if (group != -1 && group != 32 && group != 64 && group != 128)
-        return refuse(object, "group_size", "32, 64, 128 and -1");
+    if (group != -1 &&
+        !(fabs(group) < INT32_MAX && group == (int)group && is_weight_group((int)group)))
+        return refuse(object, "group_size", "multiples of 16, and -1");
     scheme->of_weights = (struct blocks){1, group == -1 ? 0 : (int64_t)group};
     return JIT_GEMM_OK;
+}
+
+/* Activations keep their 16 bits, even where the checkpoint has scales for them. */
+static void take_tabled(struct scheme *scheme, jit_gemm_dtype weights, jit_gemm_dtype scales,
+                        int group)
+{
+    scheme->weights = weights;
+    scheme->stored = JIT_GEMM_COL_MAJOR;
+    scheme->scales = scales;
+    scheme->of_weights = (struct blocks){1, group};
+    scheme->has_tensor_scale = scales == JIT_GEMM_F8_E4M3;
 }
 
 /* ---- Formats with one scheme ---- */
@@ -139,6 +153,36 @@ static jit_gemm_status read_fbgemm_fp8(const json_t *config, struct format *form
     return read_modules(config, format);
 }
 
+static jit_gemm_status read_mxfp4(const json_t *config, struct format *format)
+{
+    (void)config; /* which lists all but the experts as not converted */
+    struct scheme *scheme = &format->schemes[format->scheme_count++];
+    take_tabled(scheme, JIT_GEMM_F4_E2M1, JIT_GEMM_F8_E8M0, 32);
+    return names_add(&scheme->targets, "experts");
+}
+
+static jit_gemm_status read_modelopt(const json_t *config, struct format *format)
+{
+    if (!is_among(json_text_or(config, "quant_algo", ""), "NVFP4 nvfp4"))
+        return refuse(config, "quant_algo", "NVFP4");
+    take_tabled(format->schemes, JIT_GEMM_F4_E2M1, JIT_GEMM_F8_E4M3, 16);
+    TRY(names_add_listed(&format->ignored, config, "ignore"));
+    return read_modules(config, format);
+}
+
+/* It replaces only linear layers, which a model's experts are not. */
+static jit_gemm_status read_bitsandbytes(const json_t *config, struct format *format)
+{
+    if (!is_set(json_object_get(config, "load_in_4bit")))
+        return refuse(config, "load_in_4bit", "true");
+    if (!is_among(json_text_or(config, "bnb_4bit_quant_type", ""), "nf4"))
+        return refuse(config, "bnb_4bit_quant_type", "nf4");
+    take_tabled(format->schemes, JIT_GEMM_NF4, JIT_GEMM_F32, 64);
+    TRY(names_add(&format->ignored, "experts"));
+    TRY(names_add_listed(&format->ignored, config, "llm_int8_skip_modules"));
+    return read_modules(config, format);
+}
+
 /* ---- compressed-tensors ---- */
 
 static jit_gemm_status read_fp8_blocks(const json_t *tensors, const char *strategies,
@@ -173,7 +217,15 @@ static jit_gemm_status read_config_group(const json_t *group, const char *layout
     layout = json_text_or(group, "format", layout);
     TRY(names_add_listed(&scheme->targets, group, "targets"));
 
-    if (is_among(json_text_or(weights, "type", "int"), "float")) {
+    const bool is_float = is_among(json_text_or(weights, "type", "int"), "float");
+    if (is_float && number_or(weights, "num_bits", 8) == 4) {
+        const double size = number_or(weights, "group_size", 0);
+        take_tabled(scheme, JIT_GEMM_F4_E2M1, size == 16 ? JIT_GEMM_F8_E4M3 : JIT_GEMM_F8_E8M0,
+                    size == 16 ? 16 : 32);
+        return size == 16 || size == 32 ? JIT_GEMM_OK
+                                        : refuse(weights, "group_size", "16 and 32, for FP4");
+    }
+    if (is_float) {
         scheme->weights = JIT_GEMM_F8_E4M3;
         TRY(read_fp8_blocks(weights, "tensor channel group block", &scheme->of_weights));
         if (!json_is_object(activations))
@@ -192,6 +244,12 @@ static jit_gemm_status read_config_group(const json_t *group, const char *layout
                           is_among(json_text_or(weights, "actorder", ""), "group dynamic");
     TRY(require_word(weights, "strategy", "channel group"));
     TRY(read_codes(weights, "num_bits", scheme));
+    /* As from_checkpoint reads them: signed, or else transposed, which is GPTQ's layout. */
+    scheme->has_zeros = json_is_false(json_object_get(weights, "symmetric"));
+    if (scheme->has_zeros)
+        scheme->stored = JIT_GEMM_GPTQ;
+    else
+        scheme->weights = scheme->weights == JIT_GEMM_U4 ? JIT_GEMM_I4 : JIT_GEMM_I8;
     return is_set(json_object_get(weights, "group_size")) ? read_group(weights, scheme)
                                                           : JIT_GEMM_OK;
 }
@@ -199,7 +257,8 @@ static jit_gemm_status read_config_group(const json_t *group, const char *layout
 static jit_gemm_status read_compressed_tensors(const json_t *config, struct format *format)
 {
     TRY(require_word(config, "format",
-                     "pack-quantized float-quantized naive-quantized mixed-precision"));
+                     "pack-quantized float-quantized naive-quantized mixed-precision "
+                     "nvfp4-pack-quantized mxfp4-pack-quantized"));
     TRY(require_word(json_object_get(config, "sparsity_config"), "format", "dense"));
     if (is_set(json_object_get(config, "transform_config")))
         return refuse(config, "transform_config", "weights that need no transform");
@@ -225,6 +284,9 @@ static const struct {
     {"fp8", read_fp8},
     {"fbgemm_fp8", read_fbgemm_fp8},
     {"compressed-tensors", read_compressed_tensors},
+    {"mxfp4", read_mxfp4},
+    {"modelopt", read_modelopt},
+    {"bitsandbytes", read_bitsandbytes},
 };
 
 jit_gemm_status format_read(const json_t *quantization_config, struct format *format)

@@ -12,7 +12,8 @@ struct scheme {
     jit_gemm_dtype weights; /* integers, or FP8, which the activations then are too */
     jit_gemm_layout stored; /* of integers, before they are packed */
     struct blocks of_activations, of_weights;
-    bool has_zeros;
+    jit_gemm_dtype scales; /* of integers; by default the model's type */
+    bool has_zeros, has_tensor_scale;
     bool is_permuted; /* its groups are scattered along K until they are sorted */
     struct names targets;
 };

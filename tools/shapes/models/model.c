@@ -65,7 +65,9 @@ static jit_gemm_status quantise(struct model *model, const struct scheme *scheme
     if (model->dtype == JIT_GEMM_F32)
         return FAIL(JIT_GEMM_UNSUPPORTED, "integer weights need --dtype f16 or bf16, not f32");
     g->b.layout = JIT_GEMM_INTERLEAVED_1;
-    g->scale_b = scale_of(scheme->of_weights, model->dtype, g);
+    g->scale_b = scale_of(scheme->of_weights, scheme->scales ? scheme->scales : model->dtype, g);
+    if (scheme->has_tensor_scale)
+        g->scale_a = scale_of((struct blocks){0, 0}, JIT_GEMM_F32, g);
     if (scheme->has_zeros)
         g->zero_b = g->scale_b;
     return add_packing(model, scheme, g);

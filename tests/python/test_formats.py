@@ -1,0 +1,150 @@
+"""Weights that jitgemm quantises, and those that other packages have."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from tensors import DEVICE, ON_GPU, assert_equal, assert_rounded, normal, torch
+
+import jitgemm
+from jitgemm import ArgumentError, Weights
+
+safetensors = pytest.importorskip("safetensors.torch")
+LAYERS = safetensors.load_file(Path(__file__).parent / "checkpoints/layers.safetensors", DEVICE)
+READABLE = sorted(name.removesuffix("/values") for name in LAYERS if name.endswith("/values"))
+
+
+def error_of(values: torch.Tensor, w: torch.Tensor) -> float:
+    return float((values.double() - w.double()).norm() / w.double().norm())
+
+
+def assert_multiplies(weights: Weights) -> None:
+    """FP8 weights round the activations too, and nf4's values are rounded before scaling."""
+    x = normal(3, weights.k)
+    bound = 0.05 if weights.dtype == "e4m3" else 0.006
+    assert error_of(jitgemm.matmul(x, weights), x.double() @ weights.dequantise().double()) < bound
+
+
+# ---- Quantising ----
+
+
+@pytest.mark.parametrize(
+    ("name", "bound"),
+    [
+        ("int8", 0.008),
+        ("int4", 0.096),
+        ("fp8", 0.028),
+        ("mxfp4", 0.116),
+        ("nvfp4", 0.087),
+        ("nf4", 0.089),
+    ],
+)
+def test_each_format_is_near_the_weights_and_multiplies(name: Any, bound: float) -> None:
+    w = normal(72, 330).T
+    weights = jitgemm.quantise(w, name)
+    values = weights.dequantise()
+    assert (values.shape, values.dtype) == (w.shape, w.dtype)
+    assert error_of(values, w) < bound
+    assert_multiplies(weights)
+    saved = safetensors.load(safetensors.save(weights.state_dict()))
+    opened = Weights.from_state_dict({key: array.to(DEVICE) for key, array in saved.items()})
+    assert_equal(opened.dequantise(), values)
+
+
+@pytest.mark.parametrize("offset", [0, 20])
+def test_int4_errs_less_than_spanning_each_groups_range(offset: int) -> None:
+    w = normal(16, 256).T + offset
+    groups = w.float().unflatten(0, (-1, 128))
+    low, high = groups.aminmax(dim=1, keepdim=True)
+    step = (high - low) / 15
+    spanned = (((groups - low) / step).round() * step + low).flatten(0, 1).to(w.dtype)
+    assert error_of(jitgemm.quantise(w, "int4").dequantise(), w) < 0.98 * error_of(spanned, w)
+
+
+@pytest.mark.parametrize("name", ["int8", "int4", "mxfp4", "nvfp4", "nf4"])
+def test_zeros_stay_and_an_infinity_spoils_only_its_column(name: Any) -> None:
+    w = normal(4, 128).T
+    w[:, 0], w[:, 1], w[5, 2] = 0, 3, float("inf")
+    values = jitgemm.quantise(w, name).dequantise()
+    assert_equal(values[:, 0], w[:, 0])
+    assert error_of(values[:, 1], w[:, 1]) < 0.01
+    assert values.isnan().any(0).tolist() == [False, False, True, False]
+
+
+def test_symmetric_int4_takes_8_bit_activations() -> None:
+    w, x = normal(24, 256).T, normal(3, 256)
+    weights = jitgemm.quantise(w, "int4", symmetric=True)
+    assert error_of(weights.dequantise(), w) < 0.105
+    y = jitgemm.matmul(x, weights, quantise_a="i8")
+    assert error_of(y, x.double() @ weights.dequantise().double()) < 0.02
+
+
+def test_each_expert_has_a_scale_of_its_own() -> None:
+    w = normal(2, 24, 64).mT * torch.tensor([1e-6, 1e6], device=DEVICE).bfloat16()[:, None, None]
+    weights, x = jitgemm.quantise(w, "nvfp4"), normal(5, 64)
+    y = jitgemm.matmul(x, weights, offsets=torch.tensor([2, 5], dtype=torch.int32, device=DEVICE))
+    for expert, rows in enumerate([slice(0, 2), slice(2, 5)]):
+        assert error_of(y[rows], x[rows].double() @ w[expert].double()) < 0.15
+
+
+@pytest.mark.skipif(ON_GPU, reason="NumPy's arrays are on the host")
+def test_numpy_arrays_with_any_strides_and_group() -> None:
+    w = np.random.randn(100, 20).astype(np.float16)[:, ::2]
+    values = jitgemm.quantise(w, "int4", group=48).dequantise()
+    assert error_of(torch.from_numpy(values), torch.from_numpy(w.copy())) < 0.09
+    with pytest.raises(ArgumentError, match="numpy has no float8_e4m3fn"):
+        jitgemm.quantise(w, "nvfp4")
+
+
+def test_what_cannot_be_quantised() -> None:
+    w = normal(64, 8)
+    with pytest.raises(ArgumentError, match="format is 'int3': it must be one of int8, int4"):
+        jitgemm.quantise(w, "int3")  # type: ignore[arg-type]
+    with pytest.raises(ArgumentError, match=r"w is \[64, 8\] of int8"):
+        jitgemm.quantise(w.char(), "int4")
+    with pytest.raises(ArgumentError, match="group is 24: it must be a multiple of 16"):
+        jitgemm.quantise(w, "int4", group=24)
+    with pytest.raises(ArgumentError, match="that of mxfp4 is always 32"):
+        jitgemm.quantise(w, "mxfp4", group=64)
+
+
+# ---- Checkpoints ----
+
+
+def read(layer: str, **changed: Any) -> Weights:
+    tensors = LAYERS | {f"{layer}/{name}": tensor for name, tensor in changed.items()}
+    name: Any = layer.partition("/")[0]
+    present = {key: tensor for key, tensor in tensors.items() if tensor is not None}
+    return jitgemm.from_checkpoint(name, present, f"{layer}/")
+
+
+@pytest.mark.parametrize("layer", READABLE)
+def test_a_layer_has_the_values_that_its_package_gives(layer: str) -> None:
+    weights, theirs = read(layer), LAYERS[f"{layer}/values"]
+    ours = weights.dequantise()
+    ours = ours if ours.shape == theirs.shape else ours[::5, ::5]
+    assert_rounded(ours.to(theirs.dtype), theirs, slack=0)
+    if layer.endswith(("act-order", "blocks", "experts", "nvfp4", "straddling")):
+        assert_multiplies(weights)
+
+
+@pytest.mark.parametrize("layer", READABLE)
+def test_a_tensor_that_does_not_fit_is_refused_by_name(layer: str) -> None:
+    for key, tensor in LAYERS.items():
+        name = key.removeprefix(f"{layer}/")
+        if name not in (key, "values", "weight.quant_map"):
+            for wrong in (tensor.double(), tensor[None, None]):
+                with pytest.raises(ArgumentError, match=f"^'{key}' is .* does not fit"):
+                    read(layer, **{name: wrong})
+
+
+def test_other_layouts_and_missing_tensors_are_refused() -> None:
+    with pytest.raises(ArgumentError, match="'awq/gemv/qweight' .* GEMV layout"):
+        read("awq/gemv")
+    with pytest.raises(ArgumentError, match="'awq/gemm/scales' .* does not fit gptq"):
+        jitgemm.from_checkpoint("gptq", LAYERS, "awq/gemm/")
+    with pytest.raises(ArgumentError, match="'modelopt/nvfp4/weight_scale_2' is missing"):
+        read("modelopt/nvfp4", weight_scale_2=None)
+    with pytest.raises(ArgumentError, match="'gptq/4/g_idx' .* does not fit"):
+        read("gptq/4", g_idx=LAYERS["gptq/4/g_idx"] // 2)
