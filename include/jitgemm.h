@@ -451,6 +451,12 @@ typedef struct jit_gemm_args {
     jit_gemm_index gather, scatter;
 
     jit_gemm_quantising quantise_a; /* A then counts as of that type, in the table above */
+
+    /* For each of B's K rows, which column of A it multiplies: K entries, with a `rows` of 0. One
+     * outside 0 to K - 1 gives zeros. This serves weights that were sorted along K, as GPTQ's
+     * act-order needs. A is copied to the workspace. It must be f32, f16 or bf16, with no groups,
+     * gather or quantise_a. */
+    jit_gemm_index gather_k;
 } jit_gemm_args;
 
 /* One product of packed, row-major matrices of one type, with alpha 1 and beta 0. */

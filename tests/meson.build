@@ -51,6 +51,7 @@ programs = {
   'problem/integers': {},
   'problem/language': {},
   'problem/quantised': {},
+  'problem/sorted': {},
   'problem/tabled': {},
   'run/background': {},
   'run/graphs': {},

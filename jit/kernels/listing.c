@@ -119,6 +119,9 @@ static bool copy_may_pay(const struct lister *lister, const struct matrix_class 
                          unsigned sizes, bool k_major, enum repack repack)
 {
     const bool needs_copy = matrix->pointers && lister->current.family->uses_tensor_maps;
+    if (lister->problem.gather_k && sizes & SPANS_M)
+        return repack == (k_major ? REPACK_ALIGNED : REPACK_TRANSPOSED) &&
+               problem_fits_32_bits(&lister->problem);
     if (repack == REPACK_NONE)
         return !needs_copy;
     if (lister->problem.k == 0 || !problem_fits_32_bits(&lister->problem))

@@ -89,6 +89,8 @@ void plan_take_operands(struct plan_builder *builder, const struct problem *prob
         take_words(builder, WORD_OF(device_beta), 1);
     if (problem->gather)
         take_words(builder, WORD_OF(gather), 2);
+    if (problem->gather_k)
+        take_words(builder, WORD_OF(gather_k), 1);
     if (problem->scatter)
         take_words(builder, WORD_OF(scatter), 2);
 }

@@ -461,7 +461,7 @@ static jit_gemm_status check_epilogue_pointers(const struct call *call, const st
 static jit_gemm_status check_pointers(const struct call *call)
 {
     const struct problem *p = &call->problem;
-    struct array arrays[OPERAND_COUNT + 5], *end = arrays;
+    struct array arrays[OPERAND_COUNT + 6], *end = arrays;
     UNROLL_EACH_OPERAND (row)
         if (operand_dtype(row, &call->problem) &&
             !(row == &operand_rows[OPERAND_C] && c_is_d(call)))
@@ -475,6 +475,9 @@ static jit_gemm_status check_pointers(const struct call *call)
                                 bytes_at(call->arguments.offsets, 4 * call->problem.batch), NULL};
     if (p->gather)
         *end++ = index_at("gather", call->arguments.gather, call);
+    if (p->gather_k)
+        *end++ =
+            (struct array){"gather_k", ".data", bytes_at(call->arguments.gather_k, 4 * p->k), NULL};
     if (p->scatter)
         *end++ = index_at("scatter", call->arguments.scatter, call);
 

@@ -71,7 +71,7 @@ int problem_guises(const struct problem *problem, struct guise guises[GUISES_MAX
         }
     /* Weights must be B, and invariance, epilogues and indices tell rows from columns. */
     if (problem_is_quantised(problem) || problem->batch_invariant || problem->epilogue ||
-        problem_has_indices(problem))
+        problem_has_indices(problem) || problem->gather_k)
         return count;
     for (int i = 0; i < count; i++) {
         struct guise *twin = &guises[count + i];

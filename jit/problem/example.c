@@ -83,6 +83,8 @@ jit_gemm_args problem_example(const struct problem *problem)
     const jit_gemm_index index = {NULL, JIT_GEMM_I32, (int32_t)min64(problem->m, INT32_MAX)};
     if (problem->gather)
         args.gather = index;
+    if (problem->gather_k)
+        args.gather_k.dtype = JIT_GEMM_I32;
     if (problem->scatter)
         args.scatter = index;
     args.beta = problem->c.dtype == JIT_GEMM_NONE ? 0 : 1;

@@ -25,8 +25,34 @@ static jit_gemm_status check_index(const char *name, const jit_gemm_index *index
     return JIT_GEMM_OK;
 }
 
+static jit_gemm_status read_gather_k(const jit_gemm_args *g, struct call *call)
+{
+    const jit_gemm_index *index = &g->gather_k;
+    if (index->dtype == JIT_GEMM_NONE)
+        return check_no_data("gather_k", index->data);
+    if (index->dtype != JIT_GEMM_I32)
+        return INVALID("gather_k.dtype is %d: it must be JIT_GEMM_I32", (int)index->dtype);
+    TRY(check_range("gather_k.rows", index->rows, 0, 0));
+    TRY(check_range("k", g->k, 0, INT32_MAX));
+    if ((uintptr_t)index->data % sizeof(int32_t) != 0)
+        return INVALID("gather_k.data is %p: it must be a multiple of 4", index->data);
+    if (!dtype_is_among(g->a.dtype, DTYPE_FLOAT) || g->groups.ragged || g->gather.dtype ||
+        g->quantise_a.dtype)
+        return INVALID(
+            "gather_k is set, so A must be f32, f16 or bf16, and there can be no groups, "
+            "gather or quantise_a");
+    if (g->workspace_limit == JIT_GEMM_NO_WORKSPACE)
+        return INVALID("gather_k is set, so A must be copied, but there may be no workspace");
+    if (call->problem.k > 0) {
+        call->problem.gather_k = 1;
+        call->arguments.gather_k = (intptr_t)index->data;
+    }
+    return JIT_GEMM_OK;
+}
+
 jit_gemm_status indices_read(const jit_gemm_args *g, struct call *call)
 {
+    TRY(read_gather_k(g, call));
     TRY(check_index("gather", &g->gather, "a", g->a.layout, g));
     TRY(check_index("scatter", &g->scatter, "d", g->d.layout, g));
     if (g->scatter.dtype && g->epilogue && epilogue_d_columns(g->epilogue, 0) < 0)

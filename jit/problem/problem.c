@@ -57,6 +57,7 @@ const struct problem_field problem_fields[] = {
     {"scatter", AT(scatter), NULL, 0},
     {"quantise_a", AT(quantise_a), dtype_names, 0},
     {"quantise_a_block_k", AT(quantise_a_block_k), NULL, 0},
+    {"gather_k", AT(gather_k), NULL, 0},
     LATER_ARGUMENTS(SKIP_ROW, MATRIX_FIELDS, VECTOR_FIELDS, SCALE_FIELDS)
 };
 /* clang-format on */

@@ -57,7 +57,8 @@ struct problem {
     int64_t epilogue;                  /* the address of its signature, or 0 */
     int64_t gather, scatter; /* 1 if the caller's A, or D, has its rows through an index */
     int64_t quantise_a, quantise_a_block_k;
-    int64_t swapped; /* by problem_transposed, so that its rows are the caller's columns */
+    int64_t gather_k; /* which the copy of A does, so no family sees it */
+    int64_t swapped;  /* by problem_transposed, so that its rows are the caller's columns */
 };
 
 static inline const struct signature *problem_epilogue(const struct problem *problem)

@@ -1,4 +1,4 @@
-/*     | alpha | beta | A's pointers | B's | C's | D's | gather | scatter |
+/*     | alpha | beta | A's pointers | B's | C's | D's | gather | scatter | gather_k |
  *     0       8      16                                    */
 #include "jit/tune/indirection.h"
 
@@ -64,6 +64,16 @@ static int64_t scatter_at(const jit_gemm_args *shape)
     return gather_at(shape) + index_bytes(shape, &shape->gather);
 }
 
+static int64_t gather_k_at(const jit_gemm_args *shape)
+{
+    return scatter_at(shape) + index_bytes(shape, &shape->scatter);
+}
+
+int64_t indirection_column(const jit_gemm_args *shape, int64_t k)
+{
+    return shape->gather_k.dtype ? (k * INT64_C(2246822519) + 3) % shape->k : k;
+}
+
 /* Each step is a prime above any M, so it visits every row. */
 int64_t indirection_row(const jit_gemm_args *shape, enum operand_name matrix, int64_t row)
 {
@@ -120,7 +130,9 @@ jit_gemm_args indirection_strided(const jit_gemm_args *shape)
 
 int64_t indirection_bytes(const jit_gemm_args *shape)
 {
-    const int64_t end = scatter_at(shape) + index_bytes(shape, &shape->scatter);
+    const int64_t end =
+        gather_k_at(shape) +
+        (shape->gather_k.dtype ? round_up(shape->k * (int64_t)sizeof(int32_t), WIDE_BYTES) : 0);
     return end > ARRAYS_AT || shape->device_alpha.dtype || shape->device_beta.dtype ? end : 0;
 }
 
@@ -142,6 +154,8 @@ jit_gemm_status indirection_write(const jit_gemm_args *shape, const jit_gemm_arg
     }
     int32_t *gather = (int32_t *)(bytes + gather_at(shape));
     int32_t *scatter = (int32_t *)(bytes + scatter_at(shape));
+    for (int64_t k = 0; shape->gather_k.dtype && k < shape->k; k++)
+        ((int32_t *)(bytes + gather_k_at(shape)))[k] = (int32_t)indirection_column(shape, k);
     for (int64_t row = 0; shape->gather.dtype && row < shape->m; row++)
         gather[row] = (int32_t)indirection_row(shape, OPERAND_A, row);
     for (int64_t row = 0; shape->scatter.dtype && row < shape->m; row++)
@@ -157,6 +171,8 @@ jit_gemm_args indirection_args(const jit_gemm_args *shape, const jit_gemm_args *
         args.device_alpha.data = on_device + ALPHA_AT;
     if (shape->device_beta.dtype)
         args.device_beta.data = on_device + BETA_AT;
+    if (shape->gather_k.dtype)
+        args.gather_k.data = on_device + gather_k_at(shape);
     if (shape->gather.dtype)
         args.gather.data = on_device + gather_at(shape);
     if (shape->scatter.dtype)

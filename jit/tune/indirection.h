@@ -30,4 +30,7 @@ int64_t indirection_row(const jit_gemm_args *shape, enum operand_name matrix, in
 /* Puts the rows of a copy of D, on the host, in the product's order. */
 jit_gemm_status indirection_unscatter(const jit_gemm_args *shape, char *d);
 
+/* The column of A that row k of B multiplies. */
+int64_t indirection_column(const jit_gemm_args *shape, int64_t k);
+
 #endif

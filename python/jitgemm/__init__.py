@@ -107,6 +107,9 @@ class Options(TypedDict, total=False):
     quantise_a_block_k: int | None
     """If 128, it has a scale for each 128 of a row instead."""
 
+    gather_k: Array | None
+    """For each of b's K rows, which column of `a` it multiplies, in int32."""
+
     offsets: Array | None
     """Where each of G groups ends, in int32: along M if b is [G, K, N], along N if a is [G, M, K],
     and otherwise along K, which makes the result [G, M, N]."""

@@ -74,13 +74,27 @@ class _Layer:
 # ---- Integers in words ----
 
 
-def _order_of(layer: _Layer, name: str, k: int, group: int) -> None:
-    """Checks the group of each of K."""
+def _order_of(layer: _Layer, name: str, k: int, group: int) -> Any:
+    """Act-order scatters each group along K. This is what sorts them, or None if nothing need."""
     if not layer.has(name) or group == -1:
-        return
-    groups = layer.get(name, ("int32", "int64"), k, meaning="[K]").tolist()
-    if groups != [i // group for i in range(k)]:
-        layer.refuse(name, "its groups must follow each other along K")
+        return None
+    groups = layer.get(name, ("int32", "int64"), k, meaning="[K]")
+    listed = groups.tolist()
+    if sorted(listed) != [i // group for i in range(k)]:
+        layer.refuse(name, f"it must put {group} of K in each group")
+    return None if listed == sorted(listed) else converted(groups.argsort(), "int32")
+
+
+def _sorted(words: Any, order: Any, in_word: int) -> Any:
+    """The words are [K / in_word, N], and so is the result."""
+    if order is None:
+        return contiguous(words)
+    bits, result = 32 // in_word, contiguous(words & 0)
+    for field in range(in_word):
+        k = order[field::in_word]
+        codes = words[k // in_word] >> (k % in_word * bits)[:, None] & 2**bits - 1
+        result |= codes << field * bits
+    return result
 
 
 def _read_gptq(layer: _Layer) -> Weights:
@@ -93,15 +107,16 @@ def _read_gptq(layer: _Layer) -> Weights:
         layer.refuse("qzeros", f"it must have N / 8 or N / 4 columns, for 4 or 8 bits; N is {n}")
     k = len(qweight) * in_word
     group = layer.group_of("scales", k, len(scales))
-    _order_of(layer, "g_idx", k, group)
-    return pack(
-        contiguous(qweight),
+    order = _order_of(layer, "g_idx", k, group)
+    weights = pack(
+        _sorted(qweight, order, in_word),
         b_dtype="u4" if in_word == 8 else "u8",
         b_layout="gptq" if layer.format == "gptq" else "gptq_v2",
         scale_b=scales,
         zero_b=contiguous(qzeros),
         group=group,
     )
+    return replace(weights, order=order)
 
 
 def _read_awq(layer: _Layer) -> Weights:
@@ -132,25 +147,28 @@ def _read_packed_integers(layer: _Layer) -> Weights:
         layer.refuse("weight_packed", f"it must have K / 8 or K / 4 columns; K is {k}")
     scales = layer.get("weight_scale", FLOATS, n, None, meaning="[N, K / group]")
     group = layer.group_of("weight_scale", k, scales.shape[1])
-    _order_of(layer, "weight_g_idx", k, group)
+    order = _order_of(layer, "weight_g_idx", k, group)
+    words = _sorted(transposed(words), order, in_word)
     if not layer.has("weight_zero_point"):
-        signed = reinterpreted(words, "uint8") ^ (0x88 if in_word == 8 else 0x80)
-        return pack(
+        signed = reinterpreted(transposed(words), "uint8") ^ (0x88 if in_word == 8 else 0x80)
+        weights = pack(
             transposed(signed),
             b_dtype="i4" if in_word == 8 else "i8",
             scale_b=transposed(scales),
             group=group,
         )
+        return replace(weights, order=order)
     shape = -(n // -in_word), scales.shape[1]
     zeros = layer.get("weight_zero_point", ("int32",), *shape, meaning="[N / 8, K / group]")
-    return pack(
-        contiguous(transposed(words)),
+    weights = pack(
+        words,
         b_dtype="u4" if in_word == 8 else "u8",
         b_layout="gptq_v2",
         scale_b=transposed(scales),
         zero_b=contiguous(transposed(zeros)),
         group=group,
     )
+    return replace(weights, order=order)
 
 
 # ---- A byte for each weight ----
@@ -221,10 +239,8 @@ def _read_compressed_tensors(layer: _Layer) -> Weights:
         return _read_bytes(layer, "weight_scale")
     if type_of(layer.tensors[layer.prefix + "weight_packed"]) != "uint8":
         return _read_packed_integers(layer)
-    if (
-        layer.has("weight_scale")
-        and type_of(layer.tensors[layer.prefix + "weight_scale"]) == "uint8"
-    ):
+    scales = layer.get("weight_scale", ("uint8", _E4M3), None, None, meaning="[N, K / group]")
+    if type_of(scales) == "uint8":
         return _read_e2m1(layer, "weight_packed", "uint8", 32)
     tensor_scale = 1 / layer.single("weight_global_scale")
     return replace(_read_e2m1(layer, "weight_packed", _E4M3, 16), tensor_scale=tensor_scale)

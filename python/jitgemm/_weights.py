@@ -18,7 +18,7 @@ WeightType = Literal["i8", "u8", "i4", "u4", "e2m1", "nf4"]
 CheckpointLayout = Literal["gptq", "gptq_v2", "awq"]
 
 # What is saved: these arrays, and these fields as JSON in an array of bytes.
-_ARRAYS = ("codes", "scales", "zeros", "tensor_scale")
+_ARRAYS = ("codes", "scales", "zeros", "tensor_scale", "order")
 _FIELDS = ("dtype", "layout", "k", "k_step", "group", "plain_dtype")
 
 
@@ -40,6 +40,8 @@ class Weights:
     """These three are `matmul`'s scale_b, zero_b and group. A call may give any that is None."""
     tensor_scale: Any = field(default=None, repr=False)
     """NVFP4's scale for each whole matrix, [..., 1, 1]. It is `matmul`'s scale_a."""
+    order: Any = field(default=None, repr=False)
+    """Of weights that were sorted along K: where each of K was. It is `matmul`'s gather_k."""
     plain_dtype: str | None = None
     """The type from which they were quantised, such as "bfloat16", if that is known."""
 
@@ -66,7 +68,7 @@ class Weights:
             _arrays.empty(self.codes, shape, dtype if dtype in _arrays.FLOATS else "float32")
         )
         _native.dequantise(plain, self.codes, self._description() | {"stream": stream})
-        return plain
+        return plain if self.order is None else plain[..., self.order.argsort(), :]
 
     def state_dict(self, prefix: str = "") -> dict[str, Any]:
         """Contiguous arrays that hold all of this, as safetensors saves them."""
@@ -95,7 +97,7 @@ class Weights:
             names = fields.pop("arrays")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ArgumentError(f"{prefix + 'format'!r} was not saved by jitgemm") from error
-        if unknown := {*names, *fields} - {*_ARRAYS, *_FIELDS}:
+        if unknown := {*names} - {*_ARRAYS} | {*fields} - {*_FIELDS}:
             raise ArgumentError(f"these weights have {sorted(unknown)}: they need a later jitgemm")
         held = {name: array(name) for name in names}
         held["scales"] = _arrays.arranged_scales(held.get("scales"))
@@ -114,6 +116,8 @@ class Weights:
         """A call's options, with those that stand for these weights. It may only repeat them."""
         own = self._description()
         own["k_range"] = (self.k - self.k_step + 1, self.k)
+        if self.order is not None:
+            own["gather_k"] = self.order
         if self.dtype == "e4m3" and options.get("scale_a") is None and "quantise_a" not in options:
             own["quantise_a"] = "e4m3"
             if self.group == 128 and "quantise_a_block_k" not in options:
@@ -124,7 +128,7 @@ class Weights:
                 own[name] = given
             elif given is None or given is held:
                 continue
-            elif name in ("scale_a", "scale_b", "zero_b"):
+            elif name in ("scale_a", "scale_b", "zero_b", "gather_k"):
                 raise ArgumentError(f"{name} is given, but b is a Weights that holds its own")
             elif given != held:
                 raise ArgumentError(f"{name} is {given!r}, but b is a Weights that has {held!r}")

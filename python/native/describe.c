@@ -449,6 +449,16 @@ static jit_gemm_dtype default_result_dtype(const struct request *request)
     return dtype_bits(a) == 8 ? JIT_GEMM_BF16 : a;
 }
 
+static bool describe_gather_k(const struct request *request, jit_gemm_index *index)
+{
+    const struct tensor *order = &request->tensors[GATHER_K], *a = &request->tensors[A];
+    if (order->shape.rank != 1 || order->shape.sizes[0] != a->shape.sizes[a->shape.rank - 1])
+        return INVALID("gather_k is %s: it must be [K], and a is %s",
+                       shape_text(&order->shape).text, shape_text(&a->shape).text);
+    *index = (jit_gemm_index){.data = order->data, .dtype = JIT_GEMM_I32};
+    return tensor_is_packed(order) || NEEDS_COPY(order, "its stride must be 1");
+}
+
 bool product_read(struct request *request, struct product *product)
 {
     const struct tensor *a = &request->tensors[A], *b = &request->tensors[B];
@@ -459,6 +469,8 @@ bool product_read(struct request *request, struct product *product)
     if (!check_rank(a, least_rank) || !check_rank(b, least_rank) ||
         !check_k(request, a->shape.sizes[a->shape.rank - 1]) ||
         !read_density(b, g->b, &product->density) || (product->density.n > 1 && !check_rank(b, 2)))
+        return false;
+    if (request->arrays[GATHER_K] && !describe_gather_k(request, &g->gather_k))
         return false;
     if (!request->has_beta)
         g->beta = request->arrays[C] ? 1 : 0;

@@ -19,6 +19,8 @@ static struct role role_of(const struct request *request, enum argument operand)
     }
     if (operand == OFFSETS)
         return (struct role){.name = "offsets", .takes = WORDS};
+    if (operand == GATHER_K)
+        return (struct role){.name = "gather_k", .takes = WORDS};
     if (operand == OUT)
         return (struct role){"out", epilogue ? DTYPE_ANY : DTYPE_FLOAT | ONLY_I32, true};
     if (operand == C)

@@ -18,6 +18,7 @@ enum argument {
     SCALE_B = OPERAND_SCALE_B,
     ZERO_B = OPERAND_ZERO,
     OFFSETS = OPERAND_COUNT,
+    GATHER_K,
     NAMED, /* the first of an epilogue's, which are numbered as in its tree */
     MAX_ARGUMENTS = NAMED + EPILOGUE_MAX_OPERANDS,
 };

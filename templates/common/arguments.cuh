@@ -44,7 +44,8 @@
     WORD(gather, int *)                                                         \
     WORD(gather_rows, long long)                                                \
     WORD(scatter, int *)                                                        \
-    WORD(scatter_rows, long long)
+    WORD(scatter_rows, long long)                                               \
+    WORD(gather_k, int *)
 // clang-format on
 
 #define FIRST_ARGUMENTS(...)         \

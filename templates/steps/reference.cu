@@ -222,11 +222,14 @@ DEVICE void read_square(const view &v, place corner, long long rows, long long c
 // Quantised values take much code, so they are read one at a time.
 template <class Value>
 DEVICE void read_factor(const view &v, place corner, long long rows, long long columns,
-                        const int *index, double (&square)[TILE][TILE + 1], Value quantised)
+                        const int *index, const int *index_of_columns,
+                        double (&square)[TILE][TILE + 1], Value quantised)
 {
     if (!TAKES_QUANTISED || v.type == F32 || v.type == F16 || v.type == BF16 || v.type == NONE)
         read_square<EACH>(v, corner, rows, columns, index, square,
-                          [&](auto... at) { return element(v, at...); });
+                          [&](auto item, auto row, auto column) {
+                              return element(v, item, row, row_through(index_of_columns, column));
+                          });
     else
         read_square<1>(v, corner, rows, columns, index, square, quantised);
 }
@@ -302,9 +305,9 @@ DEVICE void expect(const job &j, place corner, expectation *expected)
     double sums[EACH] = {}, magnitudes[EACH] = {};
     for (long long k = depths.begin; k < depths.end; k += TILE) {
         __syncthreads();
-        read_factor(j.a, {corner.item, corner.row, k}, j.m, depths.end, j.gather, a,
+        read_factor(j.a, {corner.item, corner.row, k}, j.m, depths.end, j.gather, j.gather_k, a,
                     [&](auto... at) { return quantised_a(j, at...); });
-        read_factor(j.b, {corner.item, k, corner.column}, depths.end, j.n, nullptr, b,
+        read_factor(j.b, {corner.item, k, corner.column}, depths.end, j.n, nullptr, nullptr, b,
                     [&](auto... at) { return quantised_b(j, at...); });
         if (TAKES_QUANTISED && j.quantise_a)
             quantise_square(j, {corner.item, corner.row, k}, a);

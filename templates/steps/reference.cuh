@@ -26,8 +26,8 @@ struct expectation {
 struct job {
     long long task;
     long long m, n, k, batch, activation, ragged, quantise_a, quantise_a_block_k;
-    const int *offsets;          // in order, and the last is the whole size
-    const int *gather, *scatter; // permutations, or null
+    const int *offsets;                     // in order, and the last is the whole size
+    const int *gather, *scatter, *gather_k; // permutations, or null
     double alpha, beta, sum_error;
 #ifdef __cplusplus
     ARGUMENTS(SKIP_ROW, AS_VIEW, AS_VIEW, AS_VIEW)

@@ -139,6 +139,15 @@ def test_a_tensor_that_does_not_fit_is_refused_by_name(layer: str) -> None:
                     read(layer, **{name: wrong})
 
 
+def test_act_order_is_saved_and_reaches_the_operator() -> None:
+    import jitgemm.torch
+
+    weights, x = Weights.from_state_dict(read("gptq/act-order").state_dict()), normal(3, 128).half()
+    assert_rounded(jitgemm.matmul(x, weights), x.float() @ LAYERS["gptq/act-order/values"].float())
+    recorded = torch.ops.jitgemm.matmul(x.clone().requires_grad_(), weights)
+    assert_rounded(recorded.detach(), jitgemm.matmul(x, weights))
+
+
 def test_other_layouts_and_missing_tensors_are_refused() -> None:
     with pytest.raises(ArgumentError, match="'awq/gemv/qweight' .* GEMV layout"):
         read("awq/gemv")

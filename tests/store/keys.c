@@ -175,7 +175,7 @@ TEST(what_only_matters_at_run_time_does_not)
     shape.pointer_arrays.a = shape.pointer_arrays.b = shape.pointer_arrays.d =
         JIT_GEMM_POINTERS_NONE;
     shape.epilogue = NULL;
-    shape.gather = shape.scatter = plain.gather;
+    shape.gather = shape.scatter = shape.gather_k = plain.gather;
     shape.quantise_a = plain.quantise_a;
     shape.activation = JIT_GEMM_IDENTITY;
     shape.flags = JIT_GEMM_ALLOW_TF32 | JIT_GEMM_FAST_ACCUMULATION;
@@ -235,9 +235,10 @@ TEST(argument_words_are_pinned)
                          WORD_OF(device_alpha),
                          WORD_OF(device_beta),
                          WORD_OF(gather),
-                         WORD_OF(scatter_rows)};
-    const int pinned[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  12,  15,  18,  21,
-                          22, 23, 24, 25, 26, 27, 31, 35, 36, 41, 100, 101, 102, 105};
+                         WORD_OF(scatter_rows),
+                         WORD_OF(gather_k)};
+    const int pinned[] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,   12,  15,  18,  21, 22,
+                          23, 24, 25, 26, 27, 31, 35, 36, 41, 100, 101, 102, 105, 106};
     assert_memory_equal(words, pinned, sizeof pinned);
 }
 

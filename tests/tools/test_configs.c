@@ -96,7 +96,7 @@ static void a_format_that_is_not_served_is_refused_by_name(void **state)
     (void)state;
     static const char *const cases[][2] = {
         {"'quant_method': 'hqq'", "quant_method is \"hqq\""},
-        {"'quant_method': 'mxfp4'", "quant_method is \"mxfp4\""},
+        {"'quant_method': 'quark'", "quant_method is \"quark\""},
         {"'load_in_4bit': true", "quant_method is missing"},
         {"'quant_method': 'gptq', 'bits': 3", "bits is 3"},
         {GPTQ ", 'group_size': 24", "group_size is 24"},
@@ -130,6 +130,7 @@ static void ranks_need_whole_groups_in_order(void **state)
 {
     (void)state;
     assert_contains(quantised(GPTQ, 8), "\n1..8192,4096,1792,bf16,,u4,interleaved_1,,1,128,bf16\n");
+    assert_contains(quantised(GPTQ ", 'desc_act': true", 1), "gather_k");
     assert_contains(quantised(GPTQ ", 'desc_act': true", 2), "o_proj: act-order");
     assert_contains(llama_with("'intermediate_size': 11008, 'quantization_config': {" GPTQ "}",
                                (struct model_options){.ranks = 4}),

@@ -131,6 +131,8 @@ static const char *obstacle(const struct vendor *vendor, const struct call *call
     const struct problem *p = &call->problem;
     if (p->k == 0)
         return "an empty sum";
+    if (p->gather_k)
+        return "gathered columns";
     if (p->gather || p->scatter)
         return "gathered or scattered rows";
     if (p->activation && p->activation != JIT_GEMM_RELU && p->activation != JIT_GEMM_GELU_TANH)

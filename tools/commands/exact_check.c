@@ -408,7 +408,7 @@ static void add_up(struct check *check, struct range depths)
         for (int j = 0; j < VECTORS; j++)
             b[j] = b_value(check, j, k) - zero;
         for (int i = 0; i < VECTORS; i++) {
-            int64_t a = (int64_t)scale * a_value(check, i, k);
+            int64_t a = (int64_t)scale * a_value(check, i, indirection_column(check->shape, k));
             check->sums_with_ones[i] += a;
             for (int j = 0; j < VECTORS; j++)
                 check->sums[i][j] += a * b[j];

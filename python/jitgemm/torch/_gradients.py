@@ -133,6 +133,8 @@ class _Matmul(torch.autograd.Function):
         ctx.refusal = None
         if not all(x is None or isinstance(x, Tensor) for x in (b, *operands)):
             ctx.refusal = "a product with another library's array has no gradient"
+        elif options.get("gather_k") is not None:
+            ctx.refusal = "a product with gather_k has no gradient"
         elif _is_quantised(b):
             ctx.refusal = "a quantised product has no gradient"
         else:

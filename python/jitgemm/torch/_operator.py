@@ -36,6 +36,8 @@ def product_of(a: Tensor, b: Any, keywords: dict[str, Any]) -> Tensor:
     if isinstance(b, Weights):
         b, keywords = b.codes, b._keywords(keywords)
     if needs_dispatcher(a, b, *keywords.values()):
+        if (order := keywords.pop("gather_k", None)) is not None:  # which the operator lacks
+            a = a.index_select(-1, order)
         result: Tensor = torch.ops.jitgemm.matmul.default(a, b, **keywords)
         return result
     return _launch(a, b, keywords)

@@ -68,6 +68,8 @@ static jit_gemm_status quantise(struct model *model, const struct scheme *scheme
     g->scale_b = scale_of(scheme->of_weights, scheme->scales ? scheme->scales : model->dtype, g);
     if (scheme->has_tensor_scale)
         g->scale_a = scale_of((struct blocks){0, 0}, JIT_GEMM_F32, g);
+    if (scheme->is_permuted && g->scale_b.block_k && !g->groups.ragged)
+        g->gather_k.dtype = JIT_GEMM_I32;
     if (scheme->has_zeros)
         g->zero_b = g->scale_b;
     return add_packing(model, scheme, g);
