@@ -21,13 +21,12 @@ int64_t conversion_tasks(enum conversion conversion, const struct call *call, en
     const struct problem *p = &call->problem;
     if (conversion == DEQUANTISING)
         return pass == PASS_CODES ? p->batch * p->n * p->k : 0;
-    const int64_t padded = min64(round_up(p->k, INTERLEAVED_PADDING), call->arguments.b.ld);
     const int64_t of_item[PASS_COUNT] = {
         [PASS_COLUMNS] = p->scale_a.dtype ? p->n : 0,
         [PASS_TENSOR] = p->scale_a.dtype != JIT_GEMM_NONE,
         [PASS_SCALES] =
             scale_blocks(p->n, p->scale_b.block) * scale_blocks(p->k, p->scale_b.block_k),
-        [PASS_CODES] = p->n * (dtype_is_fp8(p->b.dtype) ? p->k : padded / INTERLEAVED_RUN),
+        [PASS_CODES] = p->n * (dtype_is_fp8(p->b.dtype) ? p->k : divide_up(p->k, INTERLEAVED_RUN)),
     };
     return p->batch * of_item[pass];
 }

@@ -35,6 +35,8 @@ def _make_room(w: Any, name: Format, group: int, symmetric: bool) -> Weights:
     plain_type = _arrays.type_of(w)
     length = k if name == "fp8" else (k + -k % 128) // (1 if name == "int8" else 2)
     codes = _arrays.empty(w, (*batch, n, length + -length % 16), recipe.array_type)[..., :length]
+    if name != "fp8" and -k % 128 >= 64:  # a whole run of padding, which the library leaves
+        codes[..., -64 if name == "int8" else -32 :] = 0
     shape = (*batch, 1 if group == -1 else -(k // -group), n)
     return Weights(
         _arrays.transposed(codes),

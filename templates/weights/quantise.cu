@@ -62,7 +62,7 @@ DEVICE unsigned code_at(const arguments &args, long long item, long long line, l
     return own.code_of(plain_weight(args, item, line, k) / load_scale<true>(args, item, 0, 0));
 }
 
-// A task is an element of FP8, or else a run of 64 interleaved ones with any padding.
+// A task is an element of FP8, or else a run of 64 interleaved ones, filled up with zeros.
 DEVICE void write_codes(const arguments &args, long long task)
 {
     const long long line = task % args.n, along = args.split_k / args.batch / args.n;

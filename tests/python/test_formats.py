@@ -80,6 +80,23 @@ def test_symmetric_int4_takes_8_bit_activations() -> None:
     assert error_of(y, x.double() @ weights.dequantise().double()) < 0.02
 
 
+def test_the_codes_are_those_that_pack_would_make() -> None:
+    codes = torch.randint(-127, 128, (8, 130), device=DEVICE, dtype=torch.int8).T
+    codes[0] = 127
+    assert_equal(jitgemm.quantise(codes.half(), "int8").codes, jitgemm.pack(codes).codes)
+
+
+@pytest.mark.parametrize("name", ["nvfp4", "fp8"])
+def test_a_layer_of_experts_takes_them(name: Any) -> None:
+    import jitgemm.torch
+
+    up, down = (jitgemm.quantise(normal(2, n, k).mT / 8, name) for n, k in [(128, 64), (64, 64)])
+    x, routes = normal(3, 64), (torch.tensor([[0], [1], [1]], device=DEVICE), normal(3, 1))
+    theirs = jitgemm.torch.experts(x, up.dequantise().mT, down.dequantise().mT, *routes)
+    ours = jitgemm.torch.experts(x, up, down, *routes)
+    assert error_of(ours, theirs) < (0.1 if name == "fp8" else 0.02)
+
+
 def test_each_expert_has_a_scale_of_its_own() -> None:
     w = normal(2, 24, 64).mT * torch.tensor([1e-6, 1e6], device=DEVICE).bfloat16()[:, None, None]
     weights, x = jitgemm.quantise(w, "nvfp4"), normal(5, 64)
