@@ -277,8 +277,8 @@ MUTATIONS = [
              "!PROMOTES || piece + i > 0", "true", "wgmma-w4a8"),
     Mutation("codes take the order of the other type's nibbles", "steps/quantise.cu",
              "nibble = CODE_TYPE == I8", "nibble = CODE_TYPE != I8", "wgmma-w4a8", "quantised"),
-    Mutation("no wait for the largest of each squad", "steps/quantise.cu",
-             "* SQUAD);\n    __syncthreads();", "* SQUAD);", "mma-w4a8", "quantised"),
+    Mutation("no wait for each thread's largest", "steps/quantise.cu",
+             "= own;\n    __syncthreads();", "= own;", "mma-w4a8", "quantised"),
     # Edges
     Mutation("TMA stores past a group's last row", "wgmma/store.cuh",
              "(RAGGED_M && to.at.y + 16 > to.row_end)", "false", "tcgen05-grouped", "grouped-n"),
