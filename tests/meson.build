@@ -14,8 +14,10 @@ harness = static_library(
   'harness/picks.c',
   'harness/product.c',
   'harness/rig.c',
+  'harness/shape_text.c',
   'harness/spy.c',
   'harness/traps.c',
+  'harness/values.c',
   dependencies: [internals_dep, cmocka],
 )
 harness_dep = declare_dependency(link_with: harness, dependencies: [internals_dep, cmocka])

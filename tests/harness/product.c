@@ -8,55 +8,6 @@
 /* All ones is a NaN in every type that has one, and not the one that arithmetic makes. */
 enum { POISON = 0xff, GUARD_BYTES = 1024 };
 
-static bool is_scale(enum role role)
-{
-    return role == ROLE_SCALE_A || role == ROLE_SCALE_B;
-}
-
-static double any_code(jit_gemm_dtype dtype, uint64_t *seed)
-{
-    return (double)random_between(seed, least_code(dtype), greatest_code(dtype));
-}
-
-/* Weights and their zero points take every code, and scales are sixteenths. */
-static double small_integer(const struct position *position, uint64_t *seed)
-{
-    if ((position->role == ROLE_B && is_integer(position->dtype)) || position->role == ROLE_ZERO)
-        return any_code(position->b_dtype, seed);
-    if (is_scale(position->role))
-        return (double)random_between(seed, 1, 7) / 16;
-    return (double)random_between(seed, -3, 3);
-}
-
-/* Every bit of the mantissa, eight binades, and now and then a value that is subnormal in f16, or
- * in its type of FP8. Where the types allow, A lies far above f16's range and B as far below it. */
-static double any_value(const struct position *position, uint64_t *seed)
-{
-    const uint64_t bits = random_next(seed);
-    const double mantissa = 1 + (double)(bits >> 12) * 0x1p-52;
-    if (is_integer(position->dtype))
-        return any_code(position->dtype, seed);
-    if (position->dtype == JIT_GEMM_I32)
-        return (int32_t)bits;
-    if (position->role == ROLE_ZERO)
-        return any_code(position->b_dtype, seed) + mantissa - 1;
-    if (is_scale(position->role))
-        return ldexp(mantissa,
-                     (int)random_between(seed, -2, 0) - 4 * is_integer(position->b_dtype));
-
-    const int subnormal = position->dtype == JIT_GEMM_F8_E4M3 ? -8
-                          : is_fp8(position->dtype)           ? -15
-                                                              : -17;
-    int exponent = random_between(seed, 0, 31) ? (int)random_between(seed, -6, 1) : subnormal;
-    const bool has_range = position->b_dtype == JIT_GEMM_F32 || position->b_dtype == JIT_GEMM_BF16;
-    if (has_range && position->role <= ROLE_B)
-        exponent += position->role == ROLE_A ? 40 : -40;
-    return ldexp(bits & 1 ? -mantissa : mantissa, exponent);
-}
-
-const struct values small_integers = {small_integer, .exact = true};
-const struct values full_range = {any_value, .nan_after = true};
-
 const void *one_element_in(jit_gemm_dtype dtype)
 {
     const int bytes = element_bytes(dtype);
@@ -593,49 +544,6 @@ float product_element(const struct product *product, int64_t item, int64_t row, 
     const struct layout d = layout_of(&product->args, ROLE_D);
     return load_element(d.dtype, product->after + product->operands[ROLE_D].start,
                         index_in(&d, item, row, column));
-}
-
-struct shape_text shape_text(const jit_gemm_args *args)
-{
-    static const char *const types[] = {"none",
-                                        "f32",
-                                        "f16",
-                                        "bf16",
-                                        "e4m3",
-                                        "e5m2",
-                                        "i8",
-                                        "u8",
-                                        "i4",
-                                        "u4",
-                                        "e4m3fnuz",
-                                        "e5m2fnuz",
-                                        [JIT_GEMM_I32] = "i32"};
-    static const char *const layouts[] = {"row", "col", "interleaved", "gptq", "awq"};
-    static const char *const scale_names[] = {"scale_a", "scale_b", "zero_b"};
-    const jit_gemm_scale *scales[] = {&args->scale_a, &args->scale_b, &args->zero_b};
-    const jit_gemm_matrix *matrices[] = {&args->a, &args->b, &args->c, &args->d};
-    struct shape_text out;
-    int length = snprintf(out.text, sizeof out.text,
-                          "%" PRId64 "x%" PRId64 "x%" PRId64 " batch %" PRId64
-                          " alpha %g beta %g bias %s activation %d",
-                          args->m, args->n, args->k, args->batch, args->alpha, args->beta,
-                          types[args->bias.dtype], args->activation);
-    if (args->groups.ragged)
-        length += snprintf(out.text + length, sizeof out.text - (size_t)length,
-                           ", %d groups along %c", args->groups.count, " MNK"[args->groups.ragged]);
-    for (int i = 0; i < COUNT_OF(matrices); i++)
-        if (matrices[i]->dtype)
-            length += snprintf(out.text + length, sizeof out.text - (size_t)length,
-                               ", %c %s %s ld %" PRId64 " +%d", 'A' + i, types[matrices[i]->dtype],
-                               layouts[matrices[i]->layout], matrices[i]->ld,
-                               (int)((uintptr_t)matrices[i]->data % 256));
-    for (int i = 0; i < COUNT_OF(scales); i++)
-        if (scales[i]->dtype)
-            length += snprintf(out.text + length, sizeof out.text - (size_t)length,
-                               ", %s %s %dx%d strides %" PRId64 " %" PRId64, scale_names[i],
-                               types[scales[i]->dtype], (int)scales[i]->block,
-                               (int)scales[i]->block_k, scales[i]->stride, scales[i]->k_stride);
-    return out;
 }
 
 void check_product(bool right, const struct product *product, const char *file, int line)

@@ -8,6 +8,7 @@ foreach name : ['shapes', 'baseline', 'cublaslt_api']
     executable(
       'test_' + name,
       'test_' + name + '.c',
+      name == 'shapes' ? 'random_call.c' : [],
       c_args: ['-idirafter', toolkit_headers],
       dependencies: tool_test_dependencies,
     ),

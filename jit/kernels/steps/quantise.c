@@ -114,8 +114,8 @@ void quantise_add(struct composer *c)
         .k = product->k,
         .batch = items,
         .a = product->a,
-        .b = {product->gather, product->gather_rows},
-        .c = {plan_reserve(b, term_bytes(b, scales, JIT_GEMM_F32))},
+        .b = {.address = product->gather, .ld = product->gather_rows},
+        .c = {.address = plan_reserve(b, term_bytes(b, scales, JIT_GEMM_F32))},
         .d = {plan_reserve(b, term_of(b, OP_MULTIPLY, rows, ld)), ld,
               term_of(b, OP_MULTIPLY, rows_apart, ld)},
     };
