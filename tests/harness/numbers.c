@@ -184,7 +184,7 @@ float load_element(jit_gemm_dtype dtype, const void *elements, int64_t index)
 
 void quantise_values(jit_gemm_dtype dtype, float *values, int64_t count)
 {
-    const float largest_code = dtype == JIT_GEMM_I8 ? 127 : is_fnuz(dtype) ? 240 : 448;
+    const float largest_code = dtype == JIT_GEMM_I8 ? 127.0F : is_fnuz(dtype) ? 240.0F : 448.0F;
     float largest = 0;
     for (int64_t i = 0; i < count; i++)
         largest = isfinite(values[i]) && !isnan(largest) ? fmaxf(largest, fabsf(values[i])) : NAN;
