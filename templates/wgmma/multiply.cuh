@@ -209,7 +209,8 @@ DEVICE void widen_step(Tile &accumulators, factors in, ring at, int top, int k_p
     const step_scales scales(at);
     barrier_wait(at.full(), at.phase);
     accept_gathered_lines();
-#pragma unroll
+    constexpr int UNROLLED = PROMOTES ? BLOCKS : 1; // else ptxas would have four sets to follow
+#pragma unroll UNROLLED
     for (int own = 0; own < BLOCKS; own++) {
         const unsigned block = k_part * BLOCKS + own;
         if constexpr (PROMOTES) {
