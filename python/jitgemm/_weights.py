@@ -62,6 +62,8 @@ class Weights:
         """Their values [..., K, N], in `plain_dtype`, else in the scales' type, else in float32."""
         if self.scales is None:
             raise ArgumentError("these weights hold no scales: give scale_b to pack")
+        if self.order is not None and stream is not None:
+            raise ArgumentError("stream is given, but their own library puts these back in order")
         dtype = self.plain_dtype or _arrays.type_of(self.scales)
         shape = (*self.shape[:-2], self.n, self.k)
         plain = _arrays.transposed(

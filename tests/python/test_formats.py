@@ -161,6 +161,8 @@ def test_act_order_is_saved_and_reaches_the_operator() -> None:
 
     weights, x = Weights.from_state_dict(read("gptq/act-order").state_dict()), normal(3, 128).half()
     assert_rounded(jitgemm.matmul(x, weights), x.float() @ LAYERS["gptq/act-order/values"].float())
+    with pytest.raises(ArgumentError, match="stream is given"):
+        weights.dequantise(stream=0)
     recorded = torch.ops.jitgemm.matmul(x.clone().requires_grad_(), weights)
     assert_rounded(recorded.detach(), jitgemm.matmul(x, weights))
 
