@@ -120,6 +120,9 @@ static jit_gemm_status prepare(jit_gemm_context *context, const jit_gemm_layer *
     if (first < 0 || last < first)
         return INVALID("first is %" PRId64 " and last is %" PRId64 ": 0 <= first <= last must hold",
                        first, last);
+    for (int i = 0; i < LAYER_PRODUCTS; i++)
+        if (layer.products[i].varying == JIT_GEMM_VARY_NONE && first != last)
+            return INVALID("a product's varying is JIT_GEMM_VARY_NONE, so tokens cannot range");
     if (last == 0)
         first = last = layer.given.tokens;
     layer.given.tokens = last; /* if the largest is valid they all are */

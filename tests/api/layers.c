@@ -331,6 +331,10 @@ TEST(bad_layers_are_refused)
     assert_refused(down.d.data = NULL, "down's d.data is NULL");
     assert_refused(down.b.data = NULL, "in down, b.data is NULL");
     assert_refused(up.bias.batch_stride = 0, "in up, bias.batch_stride is 0");
+    f->down.varying = JIT_GEMM_VARY_NONE;
+    assert_status(jit_gemm_prepare_experts(f->context, &f->layer, 1, 9, NULL),
+                  JIT_GEMM_INVALID_ARGUMENT);
+    assert_error_says("tokens cannot range");
     f->layer.tokens = 0;
     assert_result_is_right(f);
     fixture_destroy(f);

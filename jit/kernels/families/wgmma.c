@@ -65,8 +65,8 @@ static int producer_registers(const struct problem *p, const struct tiling *t)
         return 136;
     if (wgmma_converts(p))
         return 64;
-    if (p->gather) /* the most lines, beside the cursor and a fitted width */
-        return p->swapped && t->tile_n > 128 && !problem_promotes(p) ? 72 : 56;
+    if (p->gather) /* over 128 lines come in several batches */
+        return (p->swapped ? t->tile_n : t->tile_m) > 128 && !problem_promotes(p) ? 72 : 56;
     /* Scales want more, but the widest tiles have none to spare. */
     return wgmma_step_scales(p, t).count && t->tile_n < 192 ? 56 : 40;
 }
