@@ -122,6 +122,16 @@ def test_quantised_weights() -> None:
         ours(x.requires_grad_(), packed[0], packed[1], weights, chosen=chosen).sum().backward()
 
 
+@pytest.mark.parametrize(("format", "slack"), [("nvfp4", 2**-6), ("fp8", 2**-3)])
+def test_formats_that_scale_the_activations(format: Any, slack: float) -> None:
+    (x, up, down, weights), chosen = layer(19), choices(19)
+    x, sizes = x.bfloat16(), torch.arange(1, E + 1, device=DEVICE).view(E, 1, 1) / 8
+    packed = [jitgemm.quantise((each * sizes).bfloat16().mT, format) for each in (up, down)]
+    up, down = (each.dequantise().float().mT for each in packed)
+    result = ours(x, packed[0], packed[1], weights, chosen=chosen)
+    assert_rounded(result, stock(x.float(), up, down, weights, chosen=chosen), slack)
+
+
 def test_bad_arguments_are_named() -> None:
     (x, up, down, weights), chosen = layer(4), choices(4)
     good: dict[str, Any] = {"x": x, "up": up, "down": down, "chosen": chosen, "weights": weights}
