@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
-from tensors import torch
+from tensors import DEVICE, ON_GPU, torch
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._inductor import compile_fx, config
 from torch.utils._pytree import tree_leaves
 
 import jitgemm.torch  # noqa: F401 (registers the backend)
+from jitgemm.torch._compiler import overlap
 from jitgemm.torch._compiler.fused import Recipe, parse
+
+OVERLAPS = not ON_GPU or overlap.is_possible(torch.device(DEVICE))
 
 
 class Graphs:

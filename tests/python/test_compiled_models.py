@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from compiling import Graphs, assert_near, interpreted
+from compiling import OVERLAPS, Graphs, assert_near, interpreted
 from tensors import DEVICE, ON_GPU, assert_equal, normal, torch
 
 import jitgemm.torch
@@ -263,3 +263,41 @@ def test_inductor_runs_the_graph_and_then_its_cached_copy() -> None:
         assert are_adjacent(mlp.gate_proj.weight, mlp.up_proj.weight)
     assert counters["inductor"]["fxgraph_cache_hit"] == hits + 1
     assert not counters["inductor"]["cudagraph_skips"]
+
+
+@pytest.mark.skipif(not (ON_GPU and OVERLAPS), reason="needs a GPU whose kernels can overlap")
+def test_overlapping_kernels_decode_as_they_do_one_at_a_time() -> None:
+    """A kernel that read too early would make a graph's replays differ from the plain calls."""
+    from torch._inductor.utils import run_and_get_code
+    from transformers import StaticCache
+
+    model, slots = tiny("llama"), torch.arange(64, device=DEVICE)
+    cache, position = StaticCache(model.config, 64), slots.new_zeros(1)
+
+    def advance() -> Any:
+        mask, places = (slots <= position)[None, None, None], position[None]
+        logits = model(places, mask, places, past_key_values=cache).logits
+        position.add_(1)
+        return logits
+
+    def decode(step: Any) -> Tensor:
+        cache.reset()
+        position.zero_()
+        return torch.cat([step().clone() for _ in slots])
+
+    def replay() -> Any:
+        graph.replay()
+        return result
+
+    torch.compiler.reset()
+    compiled, graph = torch.compile(advance, backend="jitgemm"), torch.cuda.CUDAGraph()
+    with torch.no_grad():
+        stock = decode(advance)
+        position.zero_()
+        _, (code,) = run_and_get_code(compiled)
+        assert 0 < code.count("gdc_wait()") == code.count("'launch_pdl': True")
+        ours = decode(compiled)
+        with torch.cuda.graph(graph):
+            result = compiled()
+        assert_near(ours, stock, slack=2**-5)
+        assert_equal(decode(replay), ours)

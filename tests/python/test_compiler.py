@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pytest
-from compiling import Graphs, assert_near, interpreted
+from compiling import OVERLAPS, Graphs, assert_near, interpreted
 from tensors import DEVICE, assert_equal, integers, normal, torch
 
 import jitgemm.torch
@@ -336,3 +336,38 @@ def test_attention_keeps_a_mask_that_is_given(
             check(function, q, k, mask)
     assert "keeps its mask" in caplog.text
     assert not is_interleaved or "without repeating" not in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["boolean", "added", "none"])
+def test_attention_with_one_query_is_two_products(kind: str, graphs: Graphs) -> None:
+    def function(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+        scale = 0.3 if kind == "added" else None
+        y = F.scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=True)
+        return y.transpose(1, 2).reshape(2, -1)
+
+    q, k, v = normal(2, 4, 1, 32), normal(2, 2, 24, 32), normal(2, 2, 24, 16)
+    allowed = normal(2, 4, 1, 24) > 0
+    allowed[1, 2] = False
+    added = normal(2, 1, 1, 24).masked_fill(~allowed, -torch.inf)
+    mask = {"boolean": allowed, "added": added, "none": None}[kind]
+    ours = torch.compile(function, backend="jitgemm", fullgraph=True)(q, k, v, mask)
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+        assert_near(ours, function(q, k, v, mask))
+    assert mask is None or not ours[1, 32:48].any()
+    assert graphs.count("jitgemm.matmul") == (2 if OVERLAPS else 0)
+
+
+@pytest.mark.parametrize("case", ["is_causal", "growing", "strided"])
+def test_other_attention_with_one_query_is_left(case: str, graphs: Graphs) -> None:
+    def function(q: Tensor, k: Tensor) -> Tensor:
+        return F.scaled_dot_product_attention(q, k, k, is_causal=case == "is_causal").contiguous()
+
+    k = normal(2, 24, 2, 32).transpose(1, 2) if case == "strided" else normal(2, 2, 24, 32)
+    torch._dynamo.mark_dynamic(k, [2] if case == "growing" else [])
+    check(function, normal(2, 2, 1, 32), k)
+    assert graphs.count("jitgemm.matmul") == 0
+
+
+def test_an_outer_product_needs_no_launch(graphs: Graphs) -> None:
+    check(lambda a, b: (a @ b).cos(), normal(2, 8, 1).float(), normal(2, 1, 3).float())
+    assert "bmm" not in graphs.others and not graphs.recipes

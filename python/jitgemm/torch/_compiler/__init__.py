@@ -4,6 +4,7 @@ The modules, in the order that a graph meets them:
 
     inductor.py    starts Inductor with our passes
     attention.py   spares attention the masks and copies that tracing forces on it
+    one_query.py   turns a decoding step's attention into two products
     fusion.py      chooses what to fuse, and rewrites the graph
     mixtures.py    finds whole layers of experts
     products.py    reads the graph's many kinds of product as one
@@ -13,6 +14,7 @@ The modules, in the order that a graph meets them:
     gains.py       estimates how much of that work is worth taking
     terms.py       turns terms into an epilogue's text
     fused.py       the operator that the rewritten graph calls
+    overlap.py     lets Inductor's kernels overlap with products of few rows
     stacks.py      lays the weights of joined products end to end
 
 They share graphs.py, which answers questions about nodes and makes new ones.

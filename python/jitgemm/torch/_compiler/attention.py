@@ -13,7 +13,8 @@ from torch._subclasses import FakeTensor
 from torch.fx import Graph, Node, map_arg
 from torch.nn.attention import SDPBackend
 
-from .graphs import Refusal, equal, hint, log, same_shape
+from . import one_query
+from .graphs import Refusal, equal, example, hint, log, same_shape
 from .products import is_served
 
 _ARGUMENTS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
@@ -24,10 +25,6 @@ _PURE = {
     *("and", "and_", "or", "or_", "invert"),
     *("getitem", "unsqueeze", "expand", "view", "reshape", "contiguous", "to", "bool", "long"),
 }
-
-
-def _example(node: Any) -> Any:
-    return node.meta.get("example_value")
 
 
 def _name(node: Node) -> str:
@@ -47,10 +44,10 @@ def _name(node: Node) -> str:
 
 def _evaluate(node: Node, known: dict[Node, Tensor]) -> Tensor:
     if node not in known:
-        example = _example(node)
-        if _name(node) not in _PURE or not isinstance(example, Tensor):
+        tensor = example(node)
+        if _name(node) not in _PURE or not isinstance(tensor, Tensor):
             raise Refusal(f"its mask depends on {node}")
-        if example.is_floating_point() or example.is_inference() or example._version:
+        if tensor.is_floating_point() or tensor.is_inference() or tensor._version:
             raise Refusal(f"its mask depends on {node}, which is not of integers, or is written to")
         args, kwargs = map_arg((node.args, node.kwargs), lambda x: _evaluate(x, known))
         target: Any = node.target
@@ -78,10 +75,10 @@ def _simplify_mask(node: Node, named: dict[str, Any], kinds: dict[Node, str]) ->
             kinds[mask] = _kind_of(mask)
     except Refusal as refusal:
         log.debug("%s keeps its mask: %s", node.name, refusal)
-        if _example(mask).dim() and not equal(_example(mask).stride(-1), 1):  # no kernel takes it
+        if example(mask).dim() and not equal(example(mask).stride(-1), 1):  # no kernel takes it
             with node.graph.inserting_before(node):
                 named["attn_mask"] = node.graph.call_method("contiguous", (mask,))
-            named["attn_mask"].meta["example_value"] = _example(mask).contiguous()
+            named["attn_mask"].meta["example_value"] = example(mask).contiguous()
         return
     log.debug("%s drops its mask, which is %s", node.name, kinds[mask])
     named.update(attn_mask=None, is_causal=kinds[mask] == "causal")
@@ -97,7 +94,7 @@ def _before_repeating(repeated: Node, attention: Node) -> Node | None:
         if _name(chain[-1]) not in names:
             return None
         chain.append(chain[-1].all_input_nodes[0])
-    merged, expanded, _, source = (tuple(_example(x).shape) for x in chain)
+    merged, expanded, _, source = (tuple(example(x).shape) for x in chain)
     index: Any = chain[2].args[-1]
     whole = slice(None)
     if index not in (2, (whole, whole, None), (whole, whole, None, whole, whole)):
@@ -117,14 +114,14 @@ def _before_repeating(repeated: Node, attention: Node) -> Node | None:
 
 def _has_fused_kernel(named: dict[str, Any]) -> bool:
     def stand_in(node: Node) -> Tensor:
-        example = _example(node)
-        row = torch.empty(hint(example.shape[-1]), dtype=example.dtype, device=example.device)
-        return row.expand(*map(hint, example.shape)).requires_grad_(example.requires_grad)
+        tensor = example(node)
+        row = torch.empty(hint(tensor.shape[-1]), dtype=tensor.dtype, device=tensor.device)
+        return row.expand(*map(hint, tensor.shape)).requires_grad_(tensor.requires_grad)
 
     tensors = [x for x in named.values() if isinstance(x, Node)]
-    if not all(isinstance(_example(x), Tensor) and _example(x).dim() for x in tensors):
+    if not all(isinstance(example(x), Tensor) and example(x).dim() for x in tensors):
         return False
-    if not all(equal(_example(x).stride(-1), 1) for x in tensors):
+    if not all(equal(example(x).stride(-1), 1) for x in tensors):
         return False
     arguments: Any = map_arg(named, stand_in)
     try:
@@ -137,7 +134,7 @@ def _share_heads(node: Node, named: dict[str, Any]) -> None:
     key, value = (_before_repeating(named[name], node) for name in ("key", "value"))
     if not key or not value:
         return
-    heads = [_example(x).shape[-3:-2] for x in (named["query"], named["key"], key, value)]
+    heads = [example(x).shape[-3:-2] for x in (named["query"], named["key"], key, value)]
     shared = named | {"key": key, "value": value, "enable_gqa": True}
     if same_shape(*heads[:2]) and same_shape(*heads[2:]) and _has_fused_kernel(shared):
         log.debug("%s reads its keys and values without repeating them", node.name)
@@ -161,11 +158,15 @@ def simplify(graph: Graph) -> None:
     attention = torch.nn.functional.scaled_dot_product_attention
     for node in graph.find_nodes(op="call_function", target=attention):
         # A subclass, such as DTensor, has rules of its own for attention.
-        is_plain = all(type(_example(x)) is FakeTensor for x in (node, *node.all_input_nodes))
-        if not (is_plain and is_served(_example(node)) and all(map(_takes_any_layout, node.users))):
+        is_plain = all(type(example(x)) is FakeTensor for x in (node, *node.all_input_nodes))
+        if not (is_plain and is_served(example(node)) and all(map(_takes_any_layout, node.users))):
             continue
         named = dict(zip(_ARGUMENTS, node.args, strict=False)) | dict(node.kwargs)
         if named.get("attn_mask") is not None and named.get("is_causal", False) is False:
             _simplify_mask(node, named, kinds)
         _share_heads(node, named)
-        node.args, node.kwargs = tuple(named.pop(name) for name in _ARGUMENTS[:3]), named
+        if one_query.suits(node, named):
+            log.debug("%s has one query, and becomes two products", node.name)
+            one_query.rewrite(node, named)
+        else:
+            node.args, node.kwargs = tuple(named.pop(name) for name in _ARGUMENTS[:3]), named

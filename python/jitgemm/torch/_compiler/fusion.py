@@ -28,7 +28,7 @@ from .graphs import (
     users_after_views,
     value,
 )
-from .products import Product, is_product, read
+from .products import FLOATS, Product, is_product, read
 from .regions import ROUNDINGS, Region, Value
 from .terms import Term, text_of
 
@@ -200,11 +200,14 @@ def _fuse(product: Product, weights: joins.Weights) -> None:
 
 def _decompose(node: Node) -> None:
     """Under max-autotune, Inductor makes a product of vectors a sum, which it can fuse and tune.
-    That is put off until here, so that the pass sees such products first."""
-    if node.target not in DECOMPOSED_LATE or not config.coordinate_descent_tuning:
+    That is put off until here, so that the pass sees such products first. An outer product, such as
+    RoPE's angles, needs no launch of its own in any mode."""
+    if node.target not in DECOMPOSED_LATE:
         return
     result = value(node)
-    if not result.is_cuda or not any(equal(size, 1) for size in result.shape[-2:]):
+    is_outer = equal(value(node.args[0]).shape[-1], 1) and result.dtype in FLOATS
+    is_tuned = result.is_cuda and config.coordinate_descent_tuning
+    if not is_outer and not (is_tuned and any(equal(size, 1) for size in result.shape[-2:])):
         return
     wide = torch.promote_types(result.dtype, torch.float32)
     a, b = (call(node, prims.convert_element_type.default, x, wide) for x in node.args)

@@ -39,6 +39,11 @@ def value(node: Any) -> Tensor:
     return tensor
 
 
+def example(node: Any) -> Any:
+    """As `value`, in Dynamo's graph."""
+    return node.meta.get("example_value")
+
+
 def is_tensor(argument: Any) -> bool:
     return isinstance(argument, Node) and isinstance(argument.meta.get("val"), Tensor)
 

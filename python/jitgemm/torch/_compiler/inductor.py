@@ -13,7 +13,7 @@ from torch._inductor.decomposition import select_decomp_table
 from torch.fx import Graph, GraphModule
 
 from .._routes import _backend_is_host
-from . import attention, stacks
+from . import attention, overlap, stacks
 from .fusion import DECOMPOSED_LATE, fuse
 from .graphs import log
 
@@ -45,6 +45,14 @@ class Pass(CustomGraphPass):
         return get_hash_for_files(_SOURCES, repr((self.joinable, earlier, _backend_is_host())))
 
 
+class SchedulingPass(CustomGraphPass):
+    def __call__(self, nodes: Any) -> Any:
+        return overlap.schedule(nodes)
+
+    def uuid(self) -> bytes:
+        return get_hash_for_files(_SOURCES)
+
+
 def _joinable(inputs: Sequence[Any], module: GraphModule) -> list[int]:
     placeholders = module.graph.find_nodes(op="placeholder")
     return [
@@ -74,6 +82,7 @@ def compile_module(
     if _take(options, "jitgemm.attention"):
         attention.simplify(module.graph)
         module.recompile()
+    overlaps = _take(options, "jitgemm.overlap") and not is_training
     settings = torch._TorchCompileInductorWrapper(mode, options, None).config
     if settings.get("cpp_wrapper", config.cpp_wrapper):
         raise ValueError("Inductor's cpp_wrapper cannot call jitgemm's operators: turn it off")
@@ -83,6 +92,9 @@ def compile_module(
     settings["post_grad_custom_pre_pass"] = Pass(joinable, earlier)
     with config.patch(settings):
         table = select_decomp_table()
+        # The caller's own choices for these come first.
+        if overlaps and not config._pre_fusion_custom_pass and not config.triton.enable_pdl:
+            settings["_pre_fusion_custom_pass"] = SchedulingPass()
     decompositions = {name: how for name, how in table.items() if name not in DECOMPOSED_LATE}
     compiled: Any = compile_fx.compile_fx(
         module, inputs, config_patches=settings, decompositions=decompositions
