@@ -1,18 +1,20 @@
 #!/usr/bin/env python3
 """Times Hugging Face models with random weights under the jitgemm backend and under stock PyTorch.
 
-Each contender has a process. They compile side by side, and are then timed one at a time. Without a
-GPU only the workload "tiny" is of use, and the times mean nothing.
+Each contender has a process. Several compile side by side, and stand still while one that is ready
+is timed. Without a GPU only the workload "tiny" is of use, and the times mean nothing.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import select
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -26,7 +28,7 @@ from torch._inductor import list_mode_options
 import jitgemm.torch
 
 CONTEXT, INT4_GROUP, TRAINING_STEPS = 2048, 128, 30
-SECONDS_OF_A_TURN, ROUNDS = 0.02, 2
+SECONDS_OF_A_TURN, SECONDS_OF_REST, ROUNDS = 0.02, 0.3, 2
 
 QWEN3_30B = dict(
     hidden_size=2048, moe_intermediate_size=768, num_hidden_layers=48, num_attention_heads=32,
@@ -91,6 +93,7 @@ CONTENDERS = {
     "jitgemm": Contender("jitgemm"),
     "jitgemm-tuned": Contender("jitgemm", is_tuned=True),
     "jitgemm-products": Contender("jitgemm", options={"jitgemm.attention": False}),
+    "jitgemm-serial": Contender("jitgemm", options={"jitgemm.overlap": False}),
 }
 
 
@@ -263,13 +266,13 @@ WORKLOADS: dict[str, Callable[[Contender, int | None], Run]] = {
 # ---- A contender's process ----
 
 
-def kernels(run: Run) -> list[tuple[float, int, str]]:
-    """The microseconds that each takes in a step, and its launches, with the longest first."""
+def kernels(run: Run) -> list[tuple[float, float, str]]:
+    """The microseconds at which each of a step's kernels starts and ends, and its name."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         run.step()
         torch.cuda.synchronize()
-    found = [(x.device_time_total, x.count, x.key) for x in profile.key_averages()]
-    return sorted((row for row in found if row[0]), reverse=True)
+    events = [x for x in profile.events() or [] if x.device_type.name == "CUDA"]
+    return sorted((x.time_range.start, x.time_range.end, x.name) for x in events)
 
 
 @torch.no_grad()
@@ -292,37 +295,78 @@ def serve(workload: str, contender: str, layers: int | None) -> None:
         print(seconds(run.step, calls), file=answers)
 
 
+@dataclass(eq=False)
 class Entry:
-    def __init__(self, workload: str, contender: str, layers: int | None) -> None:
-        self.workload, self.contender = workload, contender
-        self.facts: dict[str, Any] = {}
-        self.times: list[float] = []
-        command = [sys.executable, __file__, "--serve", workload, contender]
+    workload: str
+    contender: str
+    facts: dict[str, Any] = field(default_factory=dict)
+    times: list[float] = field(default_factory=list)
+    process: Any = None
+
+    def start(self, layers: int | None) -> None:
+        command = [sys.executable, __file__, "--serve", self.workload, self.contender]
         command += ["--layers", str(layers)] if layers else []
         # Each pool of compilers takes seconds to start, and there are many of these processes.
-        threads = {"TORCHINDUCTOR_COMPILE_THREADS": "4" if CONTENDERS[contender].is_tuned else "1"}
-        self.process: Any = subprocess.Popen(
+        threads = "4" if CONTENDERS[self.contender].is_tuned else "1"
+        self.process = subprocess.Popen(
             command,
-            env=threads | dict(os.environ),
+            env={"TORCHINDUCTOR_COMPILE_THREADS": threads} | dict(os.environ),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
+            start_new_session=True,
         )
 
-    def wait(self, deadline: float) -> None:
-        """It is stopped if it is not ready by then, so that it disturbs no timing."""
-        if select.select([self.process.stdout], [], [], max(deadline - time.time(), 0))[0]:
-            self.facts = json.loads(self.process.stdout.readline() or "{}")
-        if not self.facts:
-            self.stop()
+    def fileno(self) -> int:
+        return int(self.process.stdout.fileno())
+
+    def answer(self) -> Any:
+        """None if the process has failed."""
+        return json.loads(self.process.stdout.readline() or "null")
 
     def ask(self, request: str) -> Any:
-        print(request, file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self.process.stdin.fileno(), f"{request}\n".encode())
+        return self.answer()
+
+    def send(self, number: signal.Signals) -> None:
+        """To its compilers too."""
+        os.killpg(self.process.pid, number)
 
     def stop(self) -> None:
-        self.process.kill()
+        self.send(signal.SIGKILL)
         self.process.wait()
+
+
+def ready(entries: list[Entry], options: argparse.Namespace) -> Generator[Entry, None, None]:
+    """Each one as it becomes ready or fails. The others stand still until the next is asked for."""
+    waiting, running = entries[::-1], list[Entry]()
+    deadline = time.time() + options.patience
+    try:
+        while (waiting or running) and time.time() < deadline:
+            while waiting and len(running) < options.jobs:
+                waiting[-1].start(options.layers)
+                running.append(waiting.pop())
+            for entry in select.select(running, [], [], max(deadline - time.time(), 0))[0]:
+                for other in set(running) - {entry}:
+                    other.send(signal.SIGSTOP)
+                yield entry
+                running.remove(entry)
+                entry.stop()
+                for other in running:
+                    other.send(signal.SIGCONT)
+    finally:
+        for entry in running:
+            entry.stop()
+
+
+def measure(entry: Entry, lists_kernels: bool) -> None:
+    if facts := entry.answer():
+        time.sleep(SECONDS_OF_REST)  # for the work that the others have queued
+        times = [entry.ask("time") for _ in range(ROUNDS)]
+        if all(times):
+            entry.facts, entry.times = facts, times
+            facts["kernels"] = entry.ask("kernels") if lists_kernels else None
 
 
 # ---- The report ----
@@ -347,6 +391,15 @@ def report(entries: list[Entry]) -> None:
         print_row(entry.workload, entry.contender, f"{1e3 * took:.3f}", gain, check, ready)
 
 
+def report_kernels(entry: Entry) -> None:
+    """Kernels overlap, so each is charged with the time from the end of the one before."""
+    print(f"\nThe kernels of {entry.workload}, {entry.contender}: start, end and charge, in us")
+    first = last = entry.facts["kernels"][0][0]
+    for start, end, name in entry.facts["kernels"]:
+        print(f"{start - first:9.1f} {end - first:9.1f} {end - last:8.1f}  {name[:100]}")
+        last = end
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS)[:-1])
@@ -354,13 +407,13 @@ def main() -> int:
         "--contenders",
         nargs="+",
         choices=[*CONTENDERS, *(f"{x}:{y}" for x in WORKLOADS for y in CONTENDERS)],
-        default=[name for name in CONTENDERS if name != "grouped"] + ["moe-decode:grouped"],
+        default=["eager", "compiled", "tuned", "jitgemm", "moe-decode:grouped"],
         metavar="[WORKLOAD:]CONTENDER",
         help=f"of {', '.join(CONTENDERS)}",
     )
     parser.add_argument("--layers", type=int, help="at most this many in a model")
-    parser.add_argument("--together", type=int, default=1, help="workloads that compile at once")
-    parser.add_argument("--patience", type=float, default=3600, help="seconds to compile them in")
+    parser.add_argument("--jobs", type=int, default=1, help="contenders that compile at once")
+    parser.add_argument("--patience", type=float, default=86400, help="seconds for the whole run")
     parser.add_argument(
         "--kernels", nargs="+", choices=CONTENDERS, default=[], help="list these ones' kernels"
     )
@@ -372,34 +425,32 @@ def main() -> int:
         serve(options.serve[0], options.serve[1], options.layers)
         return 0
 
+    for number in signal.SIGTERM, signal.SIGHUP:  # so that no contender is left standing
+        signal.signal(number, signal.default_int_handler)
     device = torch.cuda.get_device_name() if ON_GPU else "The host backend"
     print(f"{device}, PyTorch {torch.__version__}, Transformers {transformers.__version__}")
+    entries = [
+        Entry(workload, contender)
+        for workload in options.workloads
+        for contender in CONTENDERS
+        if {contender, f"{workload}:{contender}"} & set(options.contenders)
+    ]
+    # A tuned one takes longest, so it starts a few places ahead of its rivals.
+    places = {x: i - options.jobs * CONTENDERS[x.contender].is_tuned for i, x in enumerate(entries)}
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        contextlib.closing(ready(sorted(entries, key=places.__getitem__), options)) as turns,
+    ):
+        for entry in turns:
+            measure(entry, entry.contender in options.kernels)
+
     print_header("Workload", "Contender", "Step, ms", "Speed-up", "Error", "Ready in, s")
-    failures = 0
-    for first in range(0, len(options.workloads), options.together):
-        workloads = options.workloads[first : first + options.together]
-        deadline = time.time() + options.patience
-        entries = [
-            Entry(workload, contender, options.layers)
-            for workload in workloads
-            for contender in CONTENDERS
-            if {contender, f"{workload}:{contender}"} & set(options.contenders)
-        ]
-        for entry in entries:
-            entry.wait(deadline)
-        for workload in workloads:
-            rivals = [entry for entry in entries if entry.workload == workload]
-            for entry in [x for x in rivals if x.facts] * ROUNDS:
-                entry.times.append(entry.ask("time"))
-            report(rivals)
-        for entry in entries:
-            if entry.times and entry.contender in options.kernels:
-                print(f"\nThe kernels of {entry.workload}, {entry.contender}:", flush=True)
-                for took, count, name in entry.ask("kernels"):
-                    print(f"{took:10.1f} us {count:4} x {name[:100]}", flush=True)
-            entry.stop()
-            failures += not entry.times
-    return 1 if failures else 0
+    for workload in options.workloads:
+        report([entry for entry in entries if entry.workload == workload])
+    for entry in entries:
+        if entry.facts.get("kernels"):
+            report_kernels(entry)
+    return 0 if all(entry.times for entry in entries) else 1
 
 
 if __name__ == "__main__":
