@@ -2,6 +2,7 @@
 #include "jit/base/util.h"
 #include "tools/commands/command.h"
 #include "tools/shapes/cells.h"
+#include "tools/shapes/models/formats.h"
 
 #include <argp.h>
 #include <limits.h>
@@ -58,8 +59,9 @@ static const struct argp_option all_options[] = {
            "For a model's config: tokens in a step, as in 1..8192"),
     OPTION("tensor-parallel", OPTION_TENSOR_PARALLEL, "N", "For a model's config: one rank of N"),
     OPTION("dtype", OPTION_DTYPE, "TYPE", "For a model's config: bf16, f16 or f32, not its own"),
-    OPTION("quantise", OPTION_QUANTISE, "KIND",
-           "For a model's config: as swap_linear's int8 or int4, or with a group, int4-64"),
+    OPTION(
+        "quantise", OPTION_QUANTISE, "KIND",
+        "For a model's config: a format of swap_linear's, such as nvfp4, or with a group, int4-64"),
     OPTION("report", OPTION_REPORT, NULL,
            "For exec, print at exit what was served; for doctor, write a file about this card"),
     OPTION("deterministic", OPTION_DETERMINISTIC, NULL,
@@ -131,8 +133,6 @@ static const struct argp_option *option_with_bit(int option)
 
 static jit_gemm_status parse_model_option(int option, struct cell cell, struct model_options *model)
 {
-    static const char *const kinds[] = {"int8", "int4", "int4_128", "int4_64", "int4_32", NULL};
-    static const int groups[] = {0, 0, 128, 64, 32};
     if (option == OPTION_TENSOR_PARALLEL)
         return cell_integer(cell, 1, INT32_MAX, &model->ranks);
     if (option == OPTION_DTYPE)
@@ -142,9 +142,8 @@ static jit_gemm_status parse_model_option(int option, struct cell cell, struct m
         return model->tokens.first ? JIT_GEMM_OK : COMMAND_FAILED("--tokens must start from 1 up");
     }
     int64_t kind;
-    TRY(cell_word(cell, kinds, &kind));
-    model->group = groups[kind];
-    model->quantise = kind ? JIT_GEMM_U4 : JIT_GEMM_I8;
+    TRY(cell_word(cell, swap_names, &kind));
+    model->quantise = swap_names[kind];
     return JIT_GEMM_OK;
 }
 

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define BAD_OPTION(...) FAIL(JIT_GEMM_INVALID_OPTION, __VA_ARGS__)
 
@@ -127,6 +128,55 @@ static jit_gemm_status read_text(const char *option, enum variable variable, str
         given->text = NULL;
     }
     return JIT_GEMM_OK;
+}
+
+#define PREFIX "JIT_GEMM_"
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* `rest` follows the prefix. The last three are the drop-in's. */
+static bool is_variable(const char *rest)
+{
+    for (enum variable variable = 0; variable < VARIABLE_COUNT; variable++)
+        if (strcmp(rest, variables[variable].name + strlen(PREFIX)) == 0)
+            return true;
+    return !strcmp(rest, "DETERMINISTIC") || !strcmp(rest, "REPORT") ||
+           !strcmp(rest, "REPORT_PROCESS");
+}
+
+/* With another prefix, as in JITGEMM_ROOT, a name may well be the user's own. */
+static bool is_misspelt(const char *entry)
+{
+    char name[64];
+    if (strncasecmp(entry, PREFIX, strlen("JIT")) != 0)
+        return false;
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(entry, "="), entry);
+    if (starts_with(name, PREFIX))
+        return !is_variable(name + strlen(PREFIX)) && !starts_with(name, PREFIX "DEV_") &&
+               !starts_with(name, PREFIX "SWEEP_") && !starts_with(name, PREFIX "TEST_");
+    for (char *at = name; *at; at++)
+        *at = (char)(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at);
+    return (starts_with(name, PREFIX) && is_variable(name + strlen(PREFIX))) ||
+           (starts_with(name, "JITGEMM_") && is_variable(name + strlen("JITGEMM_")));
+}
+
+/* Once in a process, however many contexts it makes. */
+static void warn_of_misspelt_variables(struct logger log)
+{
+    static atomic_bool has_warned;
+    if (!log_is_wanted(&log, JIT_GEMM_LOG_WARN) || atomic_exchange(&has_warned, true))
+        return;
+    for (char **entry = environ; entry && *entry; entry++)
+        if (is_misspelt(*entry))
+            log_message(&log, JIT_GEMM_LOG_WARN,
+                        "%.*s is ignored: the variables are " PREFIX
+                        " and then BACKEND, CACHE_DIR, "
+                        "CACHE_SIZE, COMPILER, DETERMINISTIC, FAMILIES, LOG, ON_MISS, PRELOAD, "
+                        "RECORD, REPORT, TUNE_MEMORY or TUNE_SECONDS",
+                        (int)strcspn(*entry, "="), *entry);
 }
 
 /* ---- Paths ---- */
@@ -286,6 +336,8 @@ static jit_gemm_status read_all(const jit_gemm_options *o, struct given *given, 
     TRY(read_choice((int)o->log_level, given[LOG], &levels, &level));
     s->on_miss = policy ? (jit_gemm_miss_policy)policy : JIT_GEMM_ON_MISS_TUNE;
     s->log_level = (jit_gemm_log_level)level;
+    warn_of_misspelt_variables(
+        (struct logger){.level = s->log_level, .callback = o->log_callback, .user = o->log_user});
     TRY(read_backend(given[BACKEND], s));
     TRY(read_families(given[FAMILIES], &s->families));
     TRY(read_cache_dir(given[CACHE_DIR].text, s));

@@ -6,11 +6,10 @@
 
 #include <errno.h>
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
 
-static bool is_wanted(const struct logger *log, jit_gemm_log_level level)
+bool log_is_wanted(const struct logger *log, jit_gemm_log_level level)
 {
     if (log->level == JIT_GEMM_LOG_DEFAULT)
         return level == JIT_GEMM_LOG_WARN;
@@ -29,7 +28,7 @@ static void print(const char *line)
 void log_message(struct logger *log, jit_gemm_log_level level, const char *format, ...)
 {
     static const char *const level_names[] = {"", "error", "warning", "info", "debug"};
-    if (!is_wanted(log, level))
+    if (!log_is_wanted(log, level))
         return;
     char raw[ERROR_MESSAGE_SIZE], message[ERROR_MESSAGE_SIZE - sizeof "jitgemm: warning: \n"];
     va_list arguments;

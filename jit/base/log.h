@@ -4,6 +4,7 @@
 
 #include <jitgemm.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
 enum warning_cause {
     WARNING_BACKGROUND,
@@ -47,6 +48,7 @@ static inline int64_t log_calls(const struct logger *log)
     return calls;
 }
 
+bool log_is_wanted(const struct logger *log, jit_gemm_log_level level);
 void log_message(struct logger *log, jit_gemm_log_level level, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 

@@ -98,10 +98,9 @@ static bool is_usable(const struct search *search, const struct entry *entry)
     const char *fault = entry_fault(entry, search->problem);
     if (driver != 0 && entry->min_driver > driver)
         note_miss(search->lookup, MISS_INCOMPATIBLE,
-                  "its kernels need a driver for %s %d.%d, and this one is for %d.%d",
+                  "its kernels need a driver for %s %d, and this one is for %d",
                   backend_named(search->device->target.backend)->vendor_api,
-                  entry->min_driver / 1000, entry->min_driver % 1000 / 10, driver / 1000,
-                  driver % 1000 / 10);
+                  entry->min_driver / 1000, driver / 1000);
     else if (fault)
         note_miss(search->lookup, MISS_INCOMPATIBLE, "the stored plan was revoked as wrong: %s",
                   fault);

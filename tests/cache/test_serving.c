@@ -379,7 +379,7 @@ static void a_plan_for_a_newer_driver_is_a_miss_and_can_be_replaced(void **state
                     ACCEPT_CURRENT, NULL, &found);
         assert_int_equal(found.hit, needs == 12000);
         if (!found.hit)
-            assert_contains(found.why, "CUDA 13.0, and this one is for 12.4");
+            assert_contains(found.why, "CUDA 13, and this one is for 12");
     }
     jit_gemm_context_destroy(forgery.context);
 }

@@ -166,3 +166,8 @@ def test_an_encoder_layer_that_reads_weights_still_calls_its_layers() -> None:
     with mock.patch.object(native, "matmul", wraps=native.matmul) as spy:
         encoder(normal(2, 3, 96))
     assert spy.call_count == 2
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_layer_prints_its_format_as_it_was_asked_for(format: Any) -> None:
+    assert f"quantise={format!r}" in repr(layer_of(format))

@@ -120,6 +120,15 @@ def assert_as_recorded(
     assert problems(config, "--tokens=1..4", *options) == problems(recording)
 
 
+def test_a_folder_stands_for_its_config(tmp_path: Path) -> None:
+    command = [PROGRAM, "shapes", "--tokens=1"]
+    refusal = subprocess.run([*command, tmp_path], capture_output=True, text=True)
+    assert f"{tmp_path}/config.json: No such file" in refusal.stderr
+    transformers.LlamaConfig(dtype="bfloat16").save_pretrained(tmp_path)
+    wanted = subprocess.check_output([*command, tmp_path / "config.json"])
+    assert subprocess.check_output([*command, tmp_path]) == wanted
+
+
 def test_every_architecture_is_tested(tmp_path: Path) -> None:
     (tmp_path / "config.json").write_text('{"model_type": "?"}')
     refusal = subprocess.run([PROGRAM, "shapes", tmp_path / "config.json"], capture_output=True)
@@ -165,6 +174,12 @@ def test_keys_that_older_configs_lack(name: str) -> None:
         ("gpt_oss", "int4", None),
         ("gpt2", "int4", 128),
         ("llama", "int4", None),
+        ("mixtral", "fp8", None),
+        ("gpt_oss", "mxfp4", None),
+        ("qwen3_moe", "nvfp4", None),
+        ("gemma", "nf4", None),
+        ("gpt2", "nf4", 32),
+        ("gpt2", "fp8", None),
     ],
 )
 def test_a_model_that_swap_linear_quantises(

@@ -117,9 +117,10 @@ static void a_format_that_is_not_served_is_refused_by_name(void **state)
     };
     for (int i = 0; i < COUNT_OF(cases); i++)
         assert_contains(quantised(cases[i][0], 1), cases[i][1]);
-    assert_contains(llama_with("'quantization_config': {" GPTQ "}",
-                               (struct model_options){.quantise = JIT_GEMM_I8}),
-                    "quantised already");
+    assert_contains(
+        llama_with("'quantization_config': {" GPTQ "}", (struct model_options){.quantise = "int8"}),
+        "quantised already");
+    assert_contains(quantised("'quant_method': 'jitgemm'", 1), "plain model's config");
 }
 
 static void ranks_need_whole_groups_in_order(void **state)

@@ -162,6 +162,30 @@ static void verify_holds_kernels_to_a_driver(void **state)
     assert_exits(1, "bundle verify " OLD " --driver 535 --target sm_90a --json --shapes "
                     "fixtures/format-1/sm_90a.csv");
     assert_true(row_number(last_row(), "missing") == row_number(last_row(), "problems"));
+    assert_string_equal(row_text(1, "detail"),
+                        "its kernels need a driver for CUDA 13, and this one is for 12");
+
+    assert_exits(0, "bundle drop only_host " OLD " --target sm_90a");
+    assert_exits(0, "bundle diff " OLD " only_host --json");
+    assert_int_equal(count_rows("old_driver", "\"13.0\""), json_array_size(output.rows));
+    assert_string_equal(row_text(0, "new_driver"), "null");
+}
+
+static void a_misspelt_variable_costs_one_warning(void **state)
+{
+    (void)state;
+    assert_exits(0, "JIT_GEMM_PRELAOD=x bundle verify " OLD
+                    " --target host --target host --shapes " OLD_SHAPES);
+    const char *warning = strstr(output.errors, "warning: JIT_GEMM_PRELAOD is ignored");
+    assert_true(warning && !strstr(strchr(warning, '\n'), "PRELAOD"));
+    assert_exits(0, "JIT_GEMM_CACHE=x JITGEMM_LOG=off jit_gemm_on_miss=fail cache list");
+    assert_contains(output.errors, "JIT_GEMM_CACHE is ignored");
+    assert_contains(output.errors, "JITGEMM_LOG is ignored");
+    assert_contains(output.errors, "jit_gemm_on_miss is ignored");
+    assert_exits(0, "JITGEMM_ROOT=x JIT_GEMM_TEST_CLANG=x JIT_GEMM_REPORT=text cache list");
+    assert_null(strstr(output.errors, "is ignored"));
+    assert_exits(0, "JIT_GEMM_CACHE=x JIT_GEMM_LOG=off cache list");
+    assert_null(strstr(output.errors, "is ignored"));
 }
 
 static void doctor_fails_when_nothing_preloaded_can_serve(void **state)
@@ -258,6 +282,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(an_untimed_fix_wins_once_the_old_plan_is_dropped_and_that_can_be_undone),
         cmocka_unit_test(a_target_is_dropped_with_its_kernels_and_a_mistake_drops_nothing),
         cmocka_unit_test(verify_holds_kernels_to_a_driver),
+        cmocka_unit_test(a_misspelt_variable_costs_one_warning),
         cmocka_unit_test(doctor_fails_when_nothing_preloaded_can_serve),
         cmocka_unit_test(directories_stand_wherever_bundles_do),
         cmocka_unit_test(a_family_that_serves_only_aligned_calls_still_gives_a_bundle),

@@ -58,7 +58,7 @@ static void misuse_exits_with_2(void **state)
         {"bundle create x --target sm_90a", "--target needs --shapes"},
         {"shapes one.csv --tokens 8..4", "--tokens is \"8..4\""},
         {"shapes one.csv --tokens 0..4", "--tokens must start from 1"},
-        {"run one.csv --quantise nf4", "--quantise is \"nf4\""},
+        {"run one.csv --quantise fp4", "--quantise is \"fp4\""},
         {"doctor --tokens 1", "unrecognized option"},
         {"bundle create x --no-starters", "--no-starters needs --shapes"},
         {"bundle drop x y", "say what to drop"},

@@ -477,7 +477,7 @@ static void limits_are_as_stated(void **state)
     assert_int_not_equal(shapes_read("/dev/zero", (struct shapes_options){0}, &shapes), 0);
     assert_contains(jit_gemm_last_error(), "limit of 32 MiB");
     assert_int_not_equal(shapes_read("/", (struct shapes_options){0}, &shapes), 0);
-    assert_contains(jit_gemm_last_error(), "Is a directory");
+    assert_contains(jit_gemm_last_error(), "/config.json: No such file");
 }
 
 int main(void)

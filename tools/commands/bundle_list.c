@@ -21,6 +21,7 @@ struct item {
     enum side side;
     struct digest contents;
     bool is_tuned, is_paired;
+    int min_driver;
     int64_t nanoseconds;
     char name[CANDIDATE_NAME_SIZE], model[sizeof((struct entry *)0)->model];
     char release[sizeof((struct entry *)0)->release];
@@ -47,6 +48,7 @@ static void take_item(const struct record *record, void *user)
                         .contents = digest_of(parts, sizeof parts)};
     struct entry entry;
     snprintf(item.release, sizeof item.release, "%s", record_release(record, &entry));
+    item.min_driver = entry.min_driver;
     if (record_is_plan(record)) {
         item.is_tuned = record->rank != RANK_UNTIMED;
         item.nanoseconds = entry.nanoseconds;
@@ -73,6 +75,7 @@ static void set_side(json_t *row, const char *side, const struct item *item)
 {
     json_t *facts = json_object();
     set_text(facts, "release", item ? item->release : NULL);
+    set_text(facts, "driver", item && item->min_driver ? driver_text(item->min_driver).text : NULL);
     set_measure(facts, "us", item ? (double)item->nanoseconds / 1e3 : 0);
     set_text(facts, "name", item && *item->name ? item->name : NULL);
     set_text(facts, "model", item && *item->model ? item->model : NULL);
@@ -150,9 +153,17 @@ static void compare(struct comparison *comparison, struct item *items, size_t co
 static jit_gemm_status diff(const struct request *request)
 {
     static const struct column columns[] = {
-        {"change", -7, 0},       {"kind", -8, 0},         {"target", -7, 0},
-        {"old_release", -11, 0}, {"new_release", -11, 0}, {"old_us", 9, 2},
-        {"new_us", 9, 2},        {"problem", -1, 0},      {0},
+        {"change", -7, 0},
+        {"kind", -8, 0},
+        {"target", -7, 0},
+        {"old_release", -11, 0},
+        {"new_release", -11, 0},
+        {"old_driver", -10, 0},
+        {"new_driver", -10, 0},
+        {"old_us", 9, 2},
+        {"new_us", 9, 2},
+        {"problem", -1, 0},
+        {0},
     };
     char *bytes = NULL;
     size_t size = 0;

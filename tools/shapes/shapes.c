@@ -10,6 +10,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 /* ---- Logs ---- */
 
@@ -156,6 +157,18 @@ static jit_gemm_status append_file(const char *path, struct shapes_options optio
     return source_end(&source, status);
 }
 
+/* A model's folder stands for its config. */
+static jit_gemm_status append_path(const char *path, struct shapes_options options,
+                                   struct shapes *shapes)
+{
+    struct stat facts;
+    if (strcmp(path, "-") == 0 || stat(path, &facts) != 0 || !S_ISDIR(facts.st_mode))
+        return append_file(path, options, shapes);
+    char config[PATH_MAX + sizeof "/config.json"];
+    snprintf(config, sizeof config, "%s/config.json", path);
+    return append_file(config, options, shapes);
+}
+
 /* ---- All the files ---- */
 
 static jit_gemm_status check_selection(const char *suites, const struct shapes *shapes)
@@ -196,7 +209,7 @@ jit_gemm_status shapes_read_all(const char *const *paths, int count, struct shap
     *shapes = (struct shapes){0};
     jit_gemm_status status = JIT_GEMM_OK;
     for (int i = 0; i < count && status == JIT_GEMM_OK; i++)
-        status = append_file(paths[i], options, shapes);
+        status = append_path(paths[i], options, shapes);
     return finish(status, options.suites, shapes);
 }
 

@@ -37,8 +37,7 @@ struct model_options {
     struct interval tokens;
     int64_t ranks; /* of tensor parallelism */
     jit_gemm_dtype dtype;
-    jit_gemm_dtype quantise; /* as swap_linear does, with this `group`, or 0 for its default */
-    int64_t group;
+    const char *quantise; /* one of swap_names */
 };
 
 struct shapes_options {

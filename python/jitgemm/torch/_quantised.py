@@ -20,16 +20,6 @@ from ._rounding import GROUPS, check_choice, rounded
 from ._routes import start_cublas
 from ._stored import HALVES, StoredWeights, format_of, saved_weights
 
-_FORMATS: dict[str, Format] = {
-    "i8": "int8",
-    "u8": "int8",
-    "i4": "int4",
-    "u4": "int4",
-    "e4m3": "fp8",
-    "e2m1": "mxfp4",
-    "nf4": "nf4",
-}
-
 
 def check_quantisable(name: str, weight: Tensor) -> None:
     if weight.dtype not in HALVES:
@@ -83,9 +73,8 @@ class QuantisedLayer(StoredWeights):
             return super().__setattr__(name, value)
         weight = value.detach().to(self.plain_dtype if self.plain_dtype in HALVES else HALVES[1])
         weight = weight if isinstance(self, nn.Linear) else weight.t()
-        format: Format = _FORMATS[self.b_dtype] if "tensor_scale" not in self._buffers else "nvfp4"
         group = self.group if self.group in GROUPS and self.b_dtype != "i4" else None
-        return self.hold(rounded(weight, format, group), self.plain_dtype)
+        return self.hold(rounded(weight, self._format_name(), group), self.plain_dtype)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -18,11 +18,10 @@ _REFITS = 3
 
 
 def check_choice(format: Format, group: int | None) -> None:
-    if format not in get_args(Format) or group not in (None, *GROUPS):
-        raise ValueError(
-            f"quantise is {format!r} and group is {group}: they must be one of "
-            f"{', '.join(get_args(Format))}, and 32, 64 or 128"
-        )
+    if format not in get_args(Format):
+        raise ValueError(f"quantise is {format!r}: it must be one of {', '.join(get_args(Format))}")
+    if group not in (None, *GROUPS):
+        raise ValueError(f"group is {group!r}: it must be 32, 64 or 128")
 
 
 def rounded(weight: Tensor, format: Format, group: int | None) -> Weights:

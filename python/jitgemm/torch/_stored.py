@@ -7,12 +7,22 @@ import torch
 from torch import Tensor, nn
 
 from .. import ArgumentError, Weights
+from .._quantise import Format
 
 HALVES = (torch.float16, torch.bfloat16)
 
 # A saved format holds a place in this list, so only append to it.
 _CODES: tuple[Any, ...] = ("i8", "u8", "i4", "u4", "e4m3", "e2m1", "nf4")
 _OPTIONAL = ("zeros", "tensor_scale", "order")
+_FORMATS: dict[str, Format] = {
+    "i8": "int8",
+    "u8": "int8",
+    "i4": "int4",
+    "u4": "int4",
+    "e4m3": "fp8",
+    "e2m1": "mxfp4",
+    "nf4": "nf4",
+}
 
 
 def format_of(codes: str, k: int, group: int | None) -> list[int]:
@@ -109,6 +119,9 @@ class StoredWeights(nn.Module):
     def _format(self) -> list[int]:
         return format_of(self.b_dtype, self.in_features, self.group)
 
+    def _format_name(self) -> Format:
+        return "nvfp4" if "tensor_scale" in self._buffers else _FORMATS[self.b_dtype]
+
     @property
     def weights(self) -> Weights:
         """The quantised weights [..., K, N]. They share the buffers' memory."""
@@ -147,4 +160,6 @@ class StoredWeights(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def extra_repr(self) -> str:
-        return f"in_features={self.in_features}, out_features={self.out_features}, {self.b_dtype}"
+        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
+        group = f", group={self.group}" if self.group != -1 else ""
+        return f"{sizes}, quantise={self._format_name()!r}{group}"

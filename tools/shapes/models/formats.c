@@ -296,6 +296,10 @@ static const struct {
 jit_gemm_status format_read(const json_t *quantization_config, struct format *format)
 {
     const char *method = json_text_or(quantization_config, "quant_method", "");
+    if (is_among(method, "jitgemm"))
+        return FAIL(JIT_GEMM_UNSUPPORTED,
+                    "jitgemm saved this model, and only its tensors tell the format: give the "
+                    "plain model's config with --quantise, or record a run with JIT_GEMM_RECORD");
     char known[256] = "";
     for (int i = 0, used = 0; i < COUNT_OF(methods); i++) {
         if (is_among(method, methods[i].method))
@@ -306,13 +310,28 @@ jit_gemm_status format_read(const json_t *quantization_config, struct format *fo
     return refuse(quantization_config, "quant_method", known);
 }
 
-jit_gemm_status format_of_swap(jit_gemm_dtype weights, int64_t group, struct format *format)
+const char *const swap_names[] = {"int8",  "int4", "int4_128", "int4_64", "int4_32", "fp8", "mxfp4",
+                                  "nvfp4", "nf4",  "nf4_128",  "nf4_64",  "nf4_32",  NULL};
+
+jit_gemm_status format_of_swap(const char *name, struct format *format)
 {
     struct scheme *scheme = &format->schemes[format->scheme_count++];
-    scheme->weights = weights;
-    scheme->stored = JIT_GEMM_COL_MAJOR;
-    scheme->of_weights = (struct blocks){1, group};
-    scheme->has_zeros = weights == JIT_GEMM_U4;
+    const char *suffix = strchr(name, '_');
+    const int group = suffix ? (int)strtol(suffix + 1, NULL, 10) : 0;
+    if (is_among(name, "fp8")) {
+        take_fp8(scheme, per_line);
+    } else if (is_among(name, "mxfp4")) {
+        take_tabled(scheme, JIT_GEMM_F4_E2M1, JIT_GEMM_F8_E8M0, 32);
+    } else if (is_among(name, "nvfp4")) {
+        take_tabled(scheme, JIT_GEMM_F4_E2M1, JIT_GEMM_F8_E4M3, 16);
+    } else if (strstr(name, "nf4")) {
+        take_tabled(scheme, JIT_GEMM_NF4, JIT_GEMM_NONE, group ? group : 64);
+    } else {
+        scheme->has_zeros = !is_among(name, "int8");
+        scheme->weights = scheme->has_zeros ? JIT_GEMM_U4 : JIT_GEMM_I8;
+        scheme->stored = JIT_GEMM_COL_MAJOR;
+        scheme->of_weights = (struct blocks){1, group};
+    }
     scheme->is_swapped = true;
     return names_add(&scheme->targets, "Linear");
 }

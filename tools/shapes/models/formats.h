@@ -32,8 +32,11 @@ struct format {
 /* Refuses by name what the library cannot multiply by. */
 jit_gemm_status format_read(const json_t *quantization_config, struct format *format);
 
-/* What swap_linear makes of a plain model. A group of 0 is its default. */
-jit_gemm_status format_of_swap(jit_gemm_dtype weights, int64_t group, struct format *format);
+/* Each of swap_linear's formats, alone and with each group that it takes. NULL ends them. */
+extern const char *const swap_names[];
+
+/* What swap_linear makes of a plain model, given one of those. */
+jit_gemm_status format_of_swap(const char *name, struct format *format);
 
 /* The scheme for a layer of k inputs, on which swap_linear's default int4 depends. */
 struct scheme scheme_for_width(const struct scheme *scheme, int64_t k);

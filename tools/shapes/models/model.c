@@ -208,10 +208,9 @@ static jit_gemm_status read_dtype(struct model *model)
 /* With 4 bits, swap_linear leaves plain a head that is tied to the embedding. */
 static jit_gemm_status read_swap(struct model *model)
 {
-    const struct model_options *options = model->options;
     int64_t is_tied = 0;
-    TRY(format_of_swap(options->quantise, options->group, &model->format));
-    if (options->quantise == JIT_GEMM_U4)
+    TRY(format_of_swap(model->options->quantise, &model->format));
+    if (dtype_bits(model->format.schemes->weights) == 4)
         TRY(config_evaluate(&model->config, "tie_word_embeddings", &is_tied));
     return is_tied ? names_add(&model->format.ignored, language_head.name) : JIT_GEMM_OK;
 }
