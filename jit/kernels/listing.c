@@ -169,6 +169,8 @@ static bool is_fit_for(const struct family *family, const struct problem *proble
            (family->takes_groups || !problem->ragged) &&
            (family->takes_indices || !problem_has_indices(problem)) &&
            (family->takes_f64 || !problem_is_f64(problem)) &&
+           (family == &portable_family ||
+            max64(problem_a_dtype(problem), problem->b.dtype) <= LAST_DTYPE_OF_FAMILIES) &&
            (family->takes_fnuz || !dtype_is_fnuz(problem_a_dtype(problem)));
 }
 

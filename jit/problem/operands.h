@@ -106,6 +106,16 @@ static inline int64_t operand_dtype(const struct operand_row *row, const struct 
     return *(const int64_t *)operand_class(row, problem);
 }
 
+/* Has it C, or any other matrix that lies as the product does and is not D? */
+static inline bool problem_has_matrix_beside_d(const struct problem *problem)
+{
+    FOR_EACH_OPERAND (row)
+        if (row->form == FORM_MATRIX && row->spans == SPANS_MN && row != &operand_rows[OPERAND_D] &&
+            operand_dtype(row, problem))
+            return true;
+    return false;
+}
+
 static inline bool operand_has_pointers(const struct operand_row *row,
                                         const struct problem *problem)
 {

@@ -91,6 +91,10 @@ extern const struct family tcgen05_family, wgmma_family, skinny_family, mma_fami
     cdna4_family, mfma_family, rdna3_family, rdna4_family, ffma_family, dmma_family, dmma8_family,
     dmfma_family, tiny_family, bf16x6_family, portable_family;
 
+/* Only the portable family multiplies a later type, which the others would take for one of its
+ * kind. Raise this once each of them serves that type or declines it. */
+#define LAST_DTYPE_OF_FAMILIES JIT_GEMM_F8_E8M0
+
 /* The last serves every problem. A set of families has bit i for families[i]. */
 extern const struct family *const families[];
 extern const int family_count;

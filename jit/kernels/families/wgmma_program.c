@@ -45,8 +45,8 @@ static bool tile_has_whole_pairs(const struct problem *p, const struct tiling *t
     if (!wgmma_loads_halves_apart(p, t))
         return pair == 1 || pair % RUN == 0;
     /* Only TMA's boxes and the vectors know of the two places. */
-    return pair % (t->tile_n / 2) == 0 && !p->b.unaligned && !p->c.dtype && !p->scale_b.block_k &&
-           (problem_b_is_k_major(p) || t->tile_n % 128 == 0);
+    return pair % (t->tile_n / 2) == 0 && !p->b.unaligned && !problem_has_matrix_beside_d(p) &&
+           !p->scale_b.block_k && (problem_b_is_k_major(p) || t->tile_n % 128 == 0);
 }
 
 bool wgmma_tile_suits_program(const struct problem *p, const struct tiling *t)

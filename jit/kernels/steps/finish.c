@@ -32,8 +32,8 @@ bool epilogue_is_fusable(const struct problem *p)
 bool epilogue_is_foldable(const struct problem *p)
 {
     const struct tree *tree = &problem_epilogue(p)->program.tree;
-    return is_elementwise(p) && tree->pair && tree_result(tree, TO_D) && !p->c.dtype &&
-           !p->quantise_a && !p->gather_k;
+    return is_elementwise(p) && tree->pair && tree_result(tree, TO_D) &&
+           !problem_has_matrix_beside_d(p) && !p->quantise_a && !p->gather_k;
 }
 
 struct problem candidate_product(const struct candidate *candidate, const struct problem *problem)
