@@ -1,4 +1,4 @@
-"""What release 0.1.0 saved, used as its manual said."""
+"""What each release saved, used as its manual said."""
 
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,10 @@ import jitgemm.torch
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/python-0.1.0"
 K, N, GROUP = 200, 8, 64
+RELEASES = sorted(FIXTURES.parent.glob("release-*"))
+
+
+# ---- Release 0.1.0 ----
 
 
 @pytest.mark.parametrize("b_dtype", ["i8", "u8", "i4", "u4"])
@@ -88,3 +92,55 @@ def test_a_pickled_layer() -> None:
         arrays["codes"].T, dtype="i4", k=K, scales=arrays["scales"].T, group=GROUP
     )
     assert_equal(layer(saved["x"]), jitgemm.matmul(saved["x"], weights))
+
+
+# ---- Later releases, whose files tests/fixtures/make wrote ----
+
+each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+
+
+def test_this_release_has_its_fixtures() -> None:
+    major, minor, _ = jitgemm.__version__.split(".")
+    assert any(folder.name.startswith(f"release-{major}.{minor}.") for folder in RELEASES)
+
+
+@each_release
+def test_weights_in_every_format(folder: Path) -> None:
+    safetensors = pytest.importorskip("safetensors.torch")
+    saved = safetensors.load_file(folder / "weights.safetensors", device=DEVICE)
+    prefixes = [key.removesuffix("format") for key in saved if key.endswith(".format")]
+    assert len(prefixes) >= 9
+    for prefix in prefixes:
+        weights = jitgemm.Weights.from_state_dict(saved, prefix)
+        assert_equal(weights.dequantise(), saved[prefix + "values"])
+        assert_rounded(jitgemm.matmul(saved["x"], weights), saved[prefix + "wanted"], slack=2**-8)
+
+
+@each_release
+@torch.no_grad()
+def test_state_dicts_and_pickled_layers_in_every_format(folder: Path) -> None:
+    cases = torch.load(folder / "layers.pt", map_location=DEVICE, weights_only=False)
+    assert len(cases) >= 10
+    for case in cases:
+        x, wanted = case["x"], case["wanted"]
+        model = torch.nn.Sequential(torch.nn.Linear(x.shape[-1], wanted.shape[-1])).to(x)
+        jitgemm.torch.swap_linear(model, case["quantise"], group=case["group"])
+        model.load_state_dict(case["state_dict"])
+        assert_rounded(model(x), wanted, slack=2**-8)
+        assert_rounded(case["pickled"](x), wanted, slack=2**-8)
+
+
+@each_release
+@torch.no_grad()
+def test_a_saved_model(folder: Path) -> None:
+    transformers = pytest.importorskip("transformers", "5")
+    safetensors = pytest.importorskip("safetensors.torch")
+    saved = safetensors.load_file(folder / "logits.safetensors", device=DEVICE)
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        folder / "pretrained", output_loading_info=True
+    )
+    assert not any(report.values())
+    block = model.model.layers[0]
+    assert block.self_attn.q_proj.batch_invariant and type(model.lm_head) is jitgemm.torch.Linear
+    assert block.mlp.experts.down_proj.weights.dtype == "e2m1"
+    assert_rounded(model(saved["tokens"]).logits, saved["wanted"], slack=2**-6)
