@@ -171,3 +171,10 @@ def test_an_encoder_layer_that_reads_weights_still_calls_its_layers() -> None:
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_layer_prints_its_format_as_it_was_asked_for(format: Any) -> None:
     assert f"quantise={format!r}" in repr(layer_of(format))
+
+
+def test_a_wrong_format_or_group_is_named_alone() -> None:
+    with pytest.raises(ValueError, match=r"^quantise is 'fp4': it must be one of int8, "):
+        layer_of("fp4")
+    with pytest.raises(ValueError, match=r"^group is 48: it must be 32, 64 or 128$"):
+        QuantisedLinear(normal(8, 96), None, "int4", 48)
