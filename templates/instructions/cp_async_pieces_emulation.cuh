@@ -5,3 +5,34 @@ template <int SIZE> DEVICE void start_piece(int to, const char *from)
 {
     emulate(PTX_CP_ASYNC, shared_address(shared + to), (word)from, SIZE, SIZE);
 }
+
+DEVICE void start_short_piece(int to, const char *from, int bytes)
+{
+    emulate(PTX_CP_ASYNC, shared_address(shared + to), (word)from, bytes, 16);
+}
+
+DEVICE void prefetch_pieces(const char *from, int bytes)
+{
+}
+
+DEVICE char *staged(int offset)
+{
+    return shared + offset;
+}
+
+template <class T> DEVICE void settle(T &value)
+{
+}
+
+DEVICE void settle_place(int &offset)
+{
+}
+
+DEVICE char *in_global_memory(char *address)
+{
+    return address;
+}
+
+DEVICE void end_of_preparation(unsigned never_zero)
+{
+}

@@ -1,11 +1,14 @@
 // The tiny family: products in which only one size is long, so that memory is the limit. That size
 // is the batch, M or K, and the others are compiled in. A block streams its part of the long size
-// through a ring of stages, and multiplies with plain multiply-adds.
+// through a ring of stages, and multiplies with plain multiply-adds, or 16 bits by mma.sync.
 //
 //     shared memory   | A  B  C | A  B  C | ... | D |       along K it has neither C nor D
 //                       stage 0   stage 1
 #include "templates/common/scheduler.cuh"
 #include "templates/tiny/patch.cuh"
+#if TAKES_SPANS
+#include "templates/tiny/spans.cuh"
+#endif
 
 DEVICE int next_stage(int stage)
 {
@@ -51,12 +54,12 @@ DEVICE void fill(const arguments &args, const matrix<WHICH> &from, const portion
 using patch_vectors = thread_vectors<OWN_M, OWN_N>;
 
 // Leaves a patch's values of D in shared memory.
-DEVICE void finish(const arguments &args, const matrices &all, const portion &p, int stage,
+DEVICE void finish(const arguments &args, const matrices &all, const portion &p, const corners &at,
                    const patch &own, const patch_sums &sums, const patch_vectors &vectors,
                    accumulator alpha, accumulator beta)
 {
-    constexpr int COUNT = shorter(matrix<OF_D>::RUN, D_ROW_MAJOR ? RUN_N : RUN_M);
-    const int c = all.c.start(p, stage), d = all.d.start(p, 0), item = ITEMS > 1 ? own.item : 0;
+    constexpr int COUNT = common_run(matrix<OF_D>::RUN, D_ROW_MAJOR ? RUN_N : RUN_M);
+    const int item = ITEMS > 1 ? own.item : 0;
     auto value_at = [&](int i, int j) {
         const int row = own.row(i), column = own.column(j);
         element e = {p.item + item, SWAPPED ? column : p.row + row, SWAPPED ? p.row + row : column,
@@ -64,7 +67,7 @@ DEVICE void finish(const arguments &args, const matrices &all, const portion &p,
         e.sum = sums[i][j];
         e.bias = BIAS_TYPE == NONE ? 0 : vectors.at(BIAS, i, j);
         if (C_TYPE != NONE && beta != 0 && e.is_inside)
-            e.c = load<C_TYPE>(all.c.at(c, item, row, column), 0);
+            e.c = load<C_TYPE>(all.c.at(at.c, own.below(i), own.beside(j)), 0);
         e.alpha = alpha;
         e.beta = beta;
         return value_of(args, e);
@@ -77,13 +80,39 @@ DEVICE void finish(const arguments &args, const matrices &all, const portion &p,
 #pragma unroll
             for (int next = 0; next < COUNT; next++)
                 values[next] = value_at(i + next * !D_ROW_MAJOR, j + next * D_ROW_MAJOR);
-            if (own.row(i) >= p.rows || own.column(j) >= p.columns)
-                continue;
-            if constexpr (COUNT > 1)
-                store_wide<D_TYPE>(all.d.at(d, item, own.row(i), own.column(j)), values);
-            else
-                store<D_TYPE>(all.d.at(d, item, own.row(i), own.column(j)), 0, values[0]);
+            char *const to = all.d.at(at.d, own.below(i), own.beside(j));
+            const bool is_inside = own.row(i) < p.rows && own.column(j) < p.columns;
+            if constexpr (COUNT > 1) {
+                if (is_inside)
+                    store_wide<D_TYPE>(to, values);
+            } else {
+                auto bits = encode<D_TYPE>(values[0]);
+                if constexpr (BYTES<D_TYPE> == 2)
+                    settle(bits); // or each would get a branch
+                if (is_inside)
+                    store_bits<D_TYPE>(to, 0, bits);
+            }
         }
+}
+
+// With HAS_ROUNDS, a portion has more patches than the block has threads.
+DEVICE void multiply_items(const arguments &args, const matrices &all, const portion &p, corners at,
+                           patch own, accumulator alpha, accumulator beta)
+{
+#pragma unroll 1
+    for (; own.item < p.items; own.take_next_item(all, at)) {
+        const patch_vectors vectors = own.vectors(args, p.item + own.item, p.row);
+        patch_sums sums = {};
+        own.multiply(all, p, at, sums);
+        finish(args, all, p, at, own, sums, vectors, alpha, beta);
+        if (!HAS_ROUNDS)
+            break;
+    }
+}
+
+DEVICE corners corners_of(const matrices &all, const portion &p, int stage)
+{
+    return {all.a.start(p, stage), all.b.start(p, stage), all.c.start(p, stage), all.d.start(p, 0)};
 }
 
 // The first STAGES turns only fill the ring.
@@ -97,17 +126,10 @@ DEVICE void stream_portions(const arguments &args, const matrices &all, const pa
         const bool is_first = ahead < lead;
         const portion p = portion_numbered(args, ahead - lead);
         if (!is_first) {
-            const bool is_busy = own.item < p.items;
-            patch_vectors vectors;
-            if (is_busy)
-                vectors = own.vectors(args, p.item + own.item, p.row);
             wait_for_copies<STAGES - 1>();
             __syncthreads(); // the stage is full, and the last D has left
-            if (is_busy) {
-                patch_sums sums = {};
-                own.multiply(all, p, stage, sums);
-                finish(args, all, p, stage, own, sums, vectors, alpha, beta);
-            }
+            multiply_items(args, all, p, own.corners_in(all, corners_of(all, p, stage)), own, alpha,
+                           beta);
             __syncthreads(); // the stage is free, and D is whole
         }
         if (ahead < count) {
@@ -124,6 +146,77 @@ DEVICE void stream_portions(const arguments &args, const matrices &all, const pa
     }
 }
 
+#if TAKES_SPANS
+// ---- The same, where every matrix is a span. ----
+
+// What a thread needs to know of a portion, once that has arrived.
+struct turn {
+    portion p;
+    corners at;
+    share of_d, of_ends;
+};
+
+DEVICE turn turn_at(const arguments &args, const matrices &all, const spans &in, const patch &own,
+                    unsigned unit, int stage)
+{
+    const int start = stage * STAGE_BYTES;
+    turn t = {first_portion(args)};
+    (WALK == ALONG_BATCH ? t.p.item : t.p.row) = unit;
+    (WALK == ALONG_BATCH ? t.p.items : t.p.rows) = in.d.units_in(unit);
+    t.at = own.corners_in(
+        all, {all.a.START + start + in.a.phase(unit), all.b.START + start + in.b.phase(unit),
+              all.c.START + start + in.c.phase(unit), all.d.START + in.d.phase(unit)});
+    settle_place(t.at.a);
+    settle_place(t.at.b);
+    settle_place(t.at.d);
+    t.of_d = in.d.share_of_store(unit).settled();
+    if (in.d.IS_RAGGED)
+        t.of_ends = in.d.share_of_stored_ends(unit).settled();
+    return t;
+}
+
+// A small product takes as long as one warp's instructions do, so all that can be is worked out
+// before the wait for the kernel ahead.
+DEVICE void stream_spans(const arguments &args, const spans &in)
+{
+    const unsigned step = gridDim.x * UNITS;
+    unsigned unit = blockIdx.x * UNITS;
+    if (threadIdx.x == 0)
+        in.prefetch(unit, step);
+    const matrices all(args, first_portion(args));
+    const patch own(first_portion(args));
+    const first_loads first(in, unit);
+    turn now = turn_at(args, all, in, own, unit, 0);
+    end_of_preparation(in.units());
+
+    wait_for_earlier_kernels();
+    let_later_kernels_start();
+    first.start(in);
+    const accumulator alpha = SCALAR(args, alpha, ALPHA_TYPE), beta = SCALAR(args, beta, BETA_TYPE);
+    const bool reads_c = C_TYPE != NONE && beta != 0;
+    if (reads_c)
+        in.c.load_portion(unit, 0);
+    commit_copies();
+#pragma unroll 1
+    for (int stage = 1; stage < STAGES; stage++)
+        in.fill(unit + stage * step, stage, reads_c, true);
+
+#pragma unroll 1
+    for (int stage = 0;;) {
+        wait_for_copies<STAGES - 1>();
+        __syncthreads(); // the spans are there, and the last D has left
+        multiply_items(args, all, now.p, now.at, own, alpha, beta);
+        __syncthreads(); // the spans are used, and D is whole
+        in.d.store(now.of_d, now.of_ends);
+        if ((unit += step) >= in.units())
+            return;
+        in.fill(unit + (STAGES - 1) * step, stage, reads_c, false);
+        stage = next_stage(stage);
+        now = turn_at(args, all, in, own, unit, stage);
+    }
+}
+#endif
+
 // ---- Along K. A portion is TILE_K of it, which each slice of the threads has a part of. ----
 
 // The upper half of the slices hands its sums to the lower, until slice 0 has all. So the order is
@@ -133,7 +226,7 @@ DEVICE void add_slices(const patch &own, patch_sums &sums)
     const int patches = own.down * own.across;
     accumulator *const parts = (accumulator *)staged(0) + threadIdx.x;
 #pragma unroll 1
-    for (int live = own.slices; live > 1; live = (live + 1) / 2) {
+    for (int live = own.layers; live > 1; live = (live + 1) / 2) {
         const int kept = (live + 1) / 2;
         if (own.slice >= kept && own.slice < live)
 #pragma unroll
@@ -165,8 +258,10 @@ DEVICE void sum_along_k(const arguments &args, const matrices &all, const tile<u
         if (ahead >= STAGES) {
             wait_for_copies<STAGES - 1>();
             __syncthreads(); // the step has arrived
-            if (own.slice < own.slices)
-                own.multiply(all, portion_at(ahead - STAGES), stage, sums);
+            if (own.slice < own.layers) {
+                const portion p = portion_at(ahead - STAGES);
+                own.multiply(all, p, own.corners_in(all, corners_of(all, p, stage)), sums);
+            }
             __syncthreads(); // it has been used
         }
         if (ahead < steps) {
@@ -204,6 +299,10 @@ DEVICE void stream_k(const arguments &args, const matrices &all, const patch &ow
 
 KERNEL(THREADS, RESIDENTS)(const arguments args)
 {
+#if TAKES_SPANS
+    if (const spans in(args, first_portion(args)); in.are_usable())
+        return stream_spans(args, in);
+#endif
     const matrices all(args, first_portion(args));
     const patch own(first_portion(args));
     wait_for_earlier_kernels();

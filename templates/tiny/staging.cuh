@@ -13,11 +13,6 @@
 
 #if COPIES_ASYNC
 #include "templates/instructions/cp_async_pieces.cuh"
-
-DEVICE char *staged(int offset)
-{
-    return shared + offset;
-}
 #else
 __shared__ __attribute__((aligned(16))) char staging[SHARED_BYTES];
 
@@ -27,6 +22,10 @@ DEVICE char *staged(int offset)
 }
 
 template <int SIZE> DEVICE void start_piece(int to, const char *from);
+
+template <class T> DEVICE void settle(T &value)
+{
+}
 
 DEVICE void commit_copies()
 {
@@ -203,9 +202,14 @@ template <int WHICH> struct matrix {
         return (item * item_stride + line * pitch + place) * SIZE;
     }
 
-    MEMBER char *at(int start, int item, int row, int column) const
+    MEMBER int offset_of(int item, int row, int column) const
     {
-        return staged(start + (ROW_MAJOR ? offset(item, row, column) : offset(item, column, row)));
+        return ROW_MAJOR ? offset(item, row, column) : offset(item, column, row);
+    }
+
+    MEMBER char *at(int corner, int row, int column) const
+    {
+        return staged(corner + offset_of(0, row, column));
     }
 
     MEMBER journey locate(const portion &p, int stage, unsigned own, unsigned line,

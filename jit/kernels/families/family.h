@@ -25,6 +25,7 @@ struct tiling {
     struct {
         enum size long_size;
         int rows, columns, items, slices;
+        bool by_mma; /* so that a warp's patches are its instructions' fragments */
     } patch;
 };
 

@@ -11,13 +11,14 @@ enum {
     WIDEST = 64,
     LONGEST_WHOLE = 128, /* the tuner shortens no size below this */
     FEWEST_ITEMS = 16,
-    LEAST_LONG_SIZE = 2048,    /* of M or K, in all items */
-    WARP_STEP_BYTES = 6 * KIB, /* along K */
+    LEAST_LONG_SIZE = 2048,       /* of M or K, in all items */
+    WARP_STEP_BYTES = 6 * KIB,    /* along K */
+    PREFETCHED_BYTES = 104 * KIB, /* by a multiprocessor, while the kernel ahead ends */
     STATIC_SHARED_BYTES = 48 * KIB,
     REGISTER_FILE = 65536,
     MOST_REGISTERS = 224,
     RESIDENT_THREADS = 1024,
-    PATCHES_OFFERED = 2,
+    PATCHES_OFFERED = 5,
 };
 
 static bool serves(const struct problem *problem, const struct target *target)
@@ -29,7 +30,7 @@ static bool serves(const struct problem *problem, const struct target *target)
 /* The host emulates cp.async for rings, and so tests both ways. */
 static bool copies_async(const struct target *target, const struct tiling *t)
 {
-    return target->features & FEATURE_MMA || t->stages > 1;
+    return target->features & FEATURE_MMA || t->stages > 1 || t->patch.by_mma;
 }
 
 /* ---- Tilings ---- */
@@ -39,13 +40,14 @@ static int registers_of(const struct multiply *multiply, const struct tiling *t,
                         const struct tiny_layout *layout)
 {
     const struct problem *p = &multiply->problem;
-    const int moving = !copies_async(&multiply->device->target, t)            ? 56
-                       : dtype_bytes(p->a.dtype) == 2 && problem_unaligned(p) ? 28
-                                                                              : 0;
+    const int moving = !copies_async(&multiply->device->target, t) ? 64
+                       : dtype_bytes(p->a.dtype) == 2 && problem_unaligned(p) && !t->patch.by_mma
+                           ? 12
+                           : 0;
     const int words = dtype_bytes(dtypes[p->d.dtype].accumulator) / 4;
     const int lines = t->patch.rows + t->patch.columns;
-    return 56 + moving +
-           words * (t->patch.rows * t->patch.columns + lines * (int)min64(layout->depth, 4)) +
+    const int depth = t->patch.by_mma ? 1 : (int)min64(layout->depth, 4);
+    return 48 + moving + words * (t->patch.rows * t->patch.columns + lines * depth) +
            (p->bias.dtype ? words * lines : 0) + (p->epilogue ? 24 : 0);
 }
 
@@ -63,26 +65,38 @@ static bool settle_residents(const struct multiply *multiply, struct tiling *t)
            (copies_async(target, t) || layout.shared_bytes <= STATIC_SHARED_BYTES);
 }
 
-/* Gives the threads that one item leaves over to the long size. Portions are whole multiples of 16
- * bytes where they can be, since a span's ragged ends are slow in 16 bits. */
-static bool stretch(const struct problem *p, struct tiling *t)
+/* So many items, or a few less, that all multiprocessors get as many portions. */
+static int even_share(const struct multiply *multiply, int items)
 {
+    const int64_t each = divide_up(multiply->problem.batch, multiply->multiprocessors);
+    return (int)divide_up(each, divide_up(each, items));
+}
+
+/* Gives the threads that one item leaves over to the long size. Along the batch, each has so many
+ * `rounds` of items in a portion. */
+static bool stretch(const struct multiply *multiply, struct tiling *t, int rounds)
+{
+    const struct problem *p = &multiply->problem;
     const int bytes = dtype_bytes(p->a.dtype), piece = WIDE_BYTES / bytes;
     if (t->patch.long_size == SIZE_M)
-        t->tile_m = t->patch.rows;
-    const int layers = 32 * t->warps_m / tiny_patches(t);
+        t->tile_m = t->patch.rows * (t->patch.by_mma ? 8 : 1);
+    const int layers = 32 * t->warps_m / tiny_patches(t, t->tile_m);
+    if (layers == 0)
+        return false;
     if (t->patch.long_size == SIZE_BATCH) {
-        t->patch.items = layers >= 2 * piece ? layers - layers % piece : layers;
+        const int items = t->patch.items = even_share(multiply, layers * rounds);
+        if (!(multiply->device->target.features & FEATURE_MMA) && items >= 2 * piece)
+            t->patch.items -= items % piece; /* since a span's ragged ends are slow there */
     } else if (t->patch.long_size == SIZE_M) {
-        t->tile_m *= layers - layers % (8 / (t->patch.rows & -t->patch.rows));
-    } else if (layers > 0) {
+        t->tile_m *= layers - layers % (8 / (int)min64(t->tile_m & -t->tile_m, 8));
+    } else {
         const bool has_runs = problem_a_is_k_major(p) || problem_b_is_k_major(p);
         const int turn = layers * (has_runs ? piece : 1);
         const int wanted = t->warps_m * WARP_STEP_BYTES / bytes / (t->tile_m + t->tile_n);
         t->patch.slices = layers;
         t->tile_k = (int)max64((int64_t)turn * divide_up(wanted, turn) / 8 * 8, 8);
     }
-    return layers > 0 && t->tile_m > 0;
+    return t->tile_m > 0;
 }
 
 /* Is there no smaller patch that would need as few? */
@@ -107,34 +121,70 @@ static void rank(struct ranked best[PATCHES_OFFERED], struct ranked other)
         }
 }
 
-/* The patches that the model likes best for this many threads, each in rings of every length. */
+static int most_stages(const struct multiply *multiply)
+{
+    return target_runs(&multiply->device->target, FEATURE_MMA) ? 3 : 1;
+}
+
+/* In rings of every length. A ring that no block would go round is left out. */
+static void offer_rings(const struct multiply *multiply, struct tiling t, tiling_visitor offer,
+                        void *user)
+{
+    const double each = t.patch.long_size == SIZE_K ? INFINITY : tiny_portions_each(multiply, &t);
+    for (t.stages = 1; t.stages <= most_stages(multiply); t.stages++)
+        if (settle_residents(multiply, &t) && each > (t.stages - 1) * t.residents)
+            offer(&t, user);
+}
+
+static void offer_rounds(const struct multiply *multiply, struct tiling form, tiling_visitor offer,
+                         void *user)
+{
+    const int most_rounds = form.patch.long_size != SIZE_BATCH ? 1 : form.patch.by_mma ? 16 : 4;
+    for (int rounds = 1, last = 0; rounds <= most_rounds; rounds *= 2) {
+        struct tiling t = form;
+        if (stretch(multiply, &t, rounds) && t.patch.items != last)
+            offer_rings(multiply, t, offer, user);
+        last = t.patch.items;
+    }
+}
+
+/* The patches that the model likes best for this many threads. */
 static void offer_patches(const struct multiply *multiply, struct tiling form, tiling_visitor offer,
                           void *user)
 {
     static const int sides[] = {1, 2, 3, 4, 5, 6, 8, 12};
     const bool is_deep = form.patch.long_size == SIZE_K;
-    const int most_stages = target_runs(&multiply->device->target, FEATURE_MMA) ? 3 : 1;
     struct multiply likely = *multiply;
     if (is_deep)
         likely.splits = (int)clamp64(2LL * multiply->multiprocessors / multiply->problem.batch, 1,
                                      multiply->problem.k / LONGEST_WHOLE + 1);
     struct ranked best[PATCHES_OFFERED] = {0};
     for (int i = 0; i < (COUNT_OF(sides) - 1) * COUNT_OF(sides); i++) {
+        form.patch.rows = sides[i / COUNT_OF(sides)];
+        form.patch.columns = sides[i % COUNT_OF(sides)];
         struct tiling t = form;
-        t.stages = (int)min64(most_stages, 2);
-        t.patch.rows = sides[i / COUNT_OF(sides)];
-        t.patch.columns = sides[i % COUNT_OF(sides)];
+        t.stages = is_deep ? (int)min64(most_stages(multiply), 2) : 1;
         if ((t.patch.long_size == SIZE_M || is_snug(t.tile_m, t.patch.rows)) &&
-            is_snug(t.tile_n, t.patch.columns) && stretch(&multiply->problem, &t) &&
+            is_snug(t.tile_n, t.patch.columns) && stretch(multiply, &t, 1) &&
             settle_residents(multiply, &t))
-            rank(best, (struct ranked){t, tiny_estimate_us(&likely, &t)});
+            rank(best, (struct ranked){form, tiny_estimate_us(&likely, &t)});
     }
     for (int i = 0; i < PATCHES_OFFERED && best[i].us > 0; i++)
-        for (int stages = 1; stages <= most_stages; stages++) {
-            best[i].tiling.stages = stages;
-            if (settle_residents(multiply, &best[i].tiling))
-                offer(&best[i].tiling, user);
-        }
+        offer_rounds(multiply, best[i].tiling, offer, user);
+}
+
+/* A warp takes all of an item's columns, and all of its rows or else 16 of them. */
+static void offer_fragments(const struct multiply *multiply, struct tiling form,
+                            tiling_visitor offer, void *user)
+{
+    const int whole = form.patch.long_size == SIZE_M ? 8 : (int)divide_up(form.tile_m, 8);
+    form.patch.by_mma = true;
+    form.patch.columns = 2 * (int)divide_up(form.tile_n, 8);
+    form.patch.rows = whole;
+    offer_rounds(multiply, form, offer, user);
+    form.patch.rows = form.patch.long_size == SIZE_M ? 4 : 2;
+    if (whole > 2)
+        offer_rounds(multiply, form, offer, user);
 }
 
 /* SIZE_COUNT if the problem is not for this family. Where either way round would do, threads are
@@ -165,18 +215,22 @@ static void propose(const struct multiply *multiply, tiling_visitor offer, void 
             .patch = {.long_size = long_size, .items = 1, .slices = 1},
         };
         offer_patches(multiply, form, offer, user);
+        if (long_size != SIZE_K && dtype_bytes(top.a.dtype) == 2 &&
+            target_runs(&multiply->device->target, FEATURE_MMA))
+            offer_fragments(multiply, form, offer, user);
     }
 }
 
 static void describe(const struct tiling *t, char *text, size_t size)
 {
     char walk[16];
-    snprintf(walk, sizeof walk, "items%d", t->patch.items % 1000);
-    snprintf(text, size, "%dx%dx%d %s patch%dx%d warps%d stages%d", t->tile_m, t->tile_n, t->tile_k,
+    snprintf(walk, sizeof walk, "items%d", t->patch.items % 10000);
+    snprintf(text, size, "%dx%dx%d %s %s%dx%d warps%d stages%d", t->tile_m, t->tile_n, t->tile_k,
              t->patch.long_size == SIZE_M   ? "tall"
              : t->patch.long_size == SIZE_K ? "deep"
                                             : walk,
-             t->patch.rows, t->patch.columns, t->warps_m, t->stages);
+             t->patch.by_mma ? "mma" : "patch", t->patch.rows, t->patch.columns, t->warps_m,
+             t->stages);
 }
 
 /* ---- Source and launch ---- */
@@ -209,6 +263,16 @@ static void source_layout(struct source *source, const struct tiny_layout *layou
     source_constant(source, "SHARED_BYTES", layout->shared_bytes);
 }
 
+/* Might each portion of every matrix be one span of memory? */
+static bool may_be_spans(const struct problem *p, const struct tiling *t)
+{
+    const bool has_whole_rows = p->a.layout == JIT_GEMM_ROW_MAJOR &&
+                                p->d.layout == JIT_GEMM_ROW_MAJOR &&
+                                (!p->c.dtype || p->c.layout == JIT_GEMM_ROW_MAJOR);
+    return !p->a.pointers && !p->b.pointers && !p->c.pointers && !p->d.pointers &&
+           (t->patch.long_size == SIZE_BATCH || (t->patch.long_size == SIZE_M && has_whole_rows));
+}
+
 static void instantiate(const struct multiply *multiply, const struct tiling *t,
                         struct plan_builder *builder, struct step *step, struct source *source)
 {
@@ -216,6 +280,14 @@ static void instantiate(const struct multiply *multiply, const struct tiling *t,
     const struct tiny_layout layout = tiny_lay_out(multiply, t);
     const bool is_async = copies_async(&multiply->device->target, t);
     source_append(source, "#define COPIES_ASYNC %d\n", is_async);
+    source_append(source, "#define BY_MMA %d\n", t->patch.by_mma);
+    source_append(source, "#define TAKES_SPANS %d\n",
+                  is_async && may_be_spans(&multiply->problem, t));
+    source_constant(source, "HAS_ROUNDS",
+                    t->patch.items * tiny_patches(t, t->tile_m) > 32 * t->warps_m);
+    const int prefetched =
+        t->stages == 1 ? 1 : PREFETCHED_BYTES / t->residents / layout.stage_bytes;
+    source_constant(source, "PREFETCHED", max64(prefetched, 1));
     source_append(source, "constexpr int WALK = %d, ITEMS = %d;\n", (int)t->patch.long_size,
                   t->patch.items);
     source_append(source, "constexpr int OWN_M = %d, OWN_N = %d;\n", t->patch.rows,
@@ -232,9 +304,8 @@ static void instantiate(const struct multiply *multiply, const struct tiling *t,
     const term_id tiles = step_tiles_in_32_bits(builder, step, t->tile_m, t->tile_n);
     step->threads = 32 * t->warps_m;
     step->shared_bytes = is_async ? layout.shared_bytes : 0;
-    /* Blocks that have no ring to keep full are many, so that the device balances them. */
     step->blocks = plan_grid(builder, term_with(builder, OP_DIVIDE_UP, tiles, t->patch.items),
-                             t->residents * (t->stages == 1 ? 16 : 1));
+                             tiny_blocks_each(t));
 }
 
 const struct family tiny_family = {

@@ -20,19 +20,30 @@ struct tiny_room {
 
 struct tiny_layout {
     bool fixes[SIZE_BATCH]; /* is that size compiled in? */
+    int likely_rows;        /* of a tile, which are fewer than it has room for if M varies */
     int run_m, run_n, depth;
     struct tiny_room rooms[TINY_MATRICES];
     int stage_bytes, shared_bytes;
 };
 
+/* The most blocks in the grid, for each multiprocessor. Those that have no ring to keep full are
+ * many, so that the device balances them. */
+static inline int tiny_blocks_each(const struct tiling *tiling)
+{
+    return tiling->residents * (tiling->stages == 1 ? 16 : 1);
+}
+
 /* ---- In tiny_layout.c ---- */
 
 struct tiny_layout tiny_lay_out(const struct multiply *multiply, const struct tiling *tiling);
 
-/* How many patches cover one item's tile. */
-int tiny_patches(const struct tiling *tiling);
+/* How many patches cover so many rows of one item. */
+int tiny_patches(const struct tiling *tiling, int rows);
 
 /* ---- In tiny_cost.c ---- */
+
+/* Of the busiest multiprocessor. */
+double tiny_portions_each(const struct multiply *multiply, const struct tiling *tiling);
 
 double tiny_estimate_us(const struct multiply *multiply, const struct tiling *tiling);
 

@@ -1,4 +1,5 @@
-/* The tiny kernel's time: that of memory, unless instructions, banks or latency take longer. */
+/* The tiny kernel's time. Memory works on between kernels, since each prefetches, so a product
+ * takes the longest of that, its launch, and a multiprocessor's work on what is in L2. */
 #include "jit/kernels/families/tiny.h"
 
 #include "jit/base/util.h"
@@ -7,82 +8,131 @@
 
 enum { LANES = 32, SCHEDULERS = 4, WAVEFRONT_BYTES = 128 };
 
-/* Reasoned from the machine code, and not fitted. Instructions, unless the name says otherwise. */
-static const double guess_start_us = 1.6;
-static const double guess_portion = 320;
-static const double guess_result = 3;
-static const double guess_span_piece = 12;
-static const double guess_line_piece = 30;
-static const double guess_element = 5;
-static const double guess_lone_warp_cycles = 3; /* for each of its instructions */
-static const double guess_latency_cycles = 2000;
-static const double guess_memory_cost = 1.03;
-static const double guess_sharpness = 4;
+/* Fitted to an H200, but for the cost of memory, which is an H100's. Instructions, unless the name
+ * says otherwise. */
+static const double fit_start_us = 1.1;
+static const double fit_block_us = 0.00136; /* to launch one */
+static const double fit_first_block_us = 0.335;
+static const double fit_block = 99; /* these three are of each warp */
+static const double fit_portion = 42.6;
+static const double fit_round = 13.3;
+static const double fit_product = 0.636;
+static const double fit_mma = 7.98;
+static const double fit_load = 0.867;
+static const double fit_conversion = 0.661;
+static const double fit_result = 1.54;
+static const double fit_store = 1.67;
+static const double fit_packed_piece = 3.99;
+static const double fit_padded_piece = 10;
+static const double fit_line_piece = 30;
+static const double fit_element = 5;
+static const double fit_access_cycles = 0.366; /* of shared memory, besides its wavefronts */
+static const double fit_wavefront_cycles = 0.557;
+static const double fit_moved_wavefront_cycles = 0.955;
+static const double fit_l2_byte_cycles = 0.0558;
+static const double fit_lone_warp_cycles = 2.84; /* for each of its instructions */
+static const double fit_latency_cycles = 1200;
+static const double fit_memory_cost = 0.7;
+static const double fit_work_sharpness = 2.35;
+static const double fit_sharpness = 7.09;
 
 /* What one portion takes. */
 struct load {
-    double instructions, wavefronts; /* of a warp that multiplies */
-    double moves, moved_wavefronts;  /* of all warps together */
+    double instructions, shared_cycles; /* of a warp that multiplies, for one patch */
+    double moves, moved_cycles, bytes;  /* of all warps together */
 };
 
-static struct load load_of(const struct multiply *multiply, const struct tiling *t, double depth)
+static double piece_instructions(const struct tiling *t, const struct tiny_room *room)
 {
-    const struct tiny_layout layout = tiny_lay_out(multiply, t);
-    const double own_k = ceil(depth / t->patch.slices), sums = t->patch.rows * t->patch.columns;
-    const double elements[] = {own_k * t->patch.rows, own_k * t->patch.columns, sums, sums};
-    const int bytes = layout.rooms[TINY_A].element_bytes;
-    struct load load = {.instructions = own_k * sums * (bytes == 8 ? 2 : 1)};
+    if (room->moves_by_elements)
+        return fit_line_piece + fit_element * WIDE_BYTES / room->element_bytes;
+    return room->is_packed                ? fit_packed_piece
+           : t->patch.long_size == SIZE_K ? fit_line_piece
+                                          : fit_padded_piece;
+}
+
+static struct load load_of(const struct multiply *multiply, const struct tiling *t,
+                           const struct tiny_layout *layout, double depth)
+{
+    const bool by_mma = t->patch.by_mma;
+    const double own_k = ceil(depth / (by_mma ? 4 : t->patch.slices));
+    const double sums = t->patch.rows * t->patch.columns;
+    const double elements[] = {own_k * t->patch.rows, own_k * t->patch.columns / (by_mma ? 2 : 1),
+                               sums, sums};
+    const int bytes = layout->rooms[TINY_A].element_bytes;
+    struct load load = {.instructions = fit_round};
+    load.instructions += by_mma ? ceil(own_k / 4) * ceil(sums / 4) * fit_mma
+                                : own_k * sums * (bytes == 8 ? 2 : 1) * fit_product;
     for (int i = 0; i < TINY_MATRICES; i++) {
-        const struct tiny_room *room = &layout.rooms[i];
+        const struct tiny_room *room = &layout->rooms[i];
         if (!room->element_bytes)
             continue;
         const double accesses = elements[i] / room->width;
-        load.instructions += accesses + elements[i] * (i >= TINY_C ? guess_result : bytes == 2);
-        load.wavefronts += accesses * room->wavefronts;
+        load.instructions += i >= TINY_C ? accesses * fit_store + elements[i] * fit_result
+                                         : accesses * fit_load + (bytes == 2 && !by_mma) *
+                                                                     elements[i] * fit_conversion;
+        load.shared_cycles +=
+            accesses * (fit_access_cycles + room->wavefronts * fit_wavefront_cycles);
 
         const bool stays =
             i == TINY_B && t->patch.long_size == SIZE_M && multiply->problem.batch == 1;
-        const double moved = stays ? 0 : t->patch.items * room->lines * room->length;
-        const double pieces = moved * room->element_bytes / WIDE_BYTES / LANES;
-        load.moves += room->moves_by_elements
-                          ? pieces * guess_line_piece + moved / LANES * guess_element
-                      : room->is_packed ? pieces * guess_span_piece
-                                        : pieces * guess_line_piece;
-        load.moved_wavefronts +=
-            moved * fmax(room->element_bytes, room->moves_by_elements ? 4 : 0) / WAVEFRONT_BYTES;
+        const double share = i == TINY_B ? !stays : (double)layout->likely_rows / t->tile_m;
+        const double moved = share * t->patch.items * room->lines * room->length;
+        load.bytes += moved * room->element_bytes;
+        load.moves +=
+            moved * room->element_bytes / WIDE_BYTES / LANES * piece_instructions(t, room);
+        load.moved_cycles += moved * fmax(room->element_bytes, room->moves_by_elements ? 4 : 0) /
+                             WAVEFRONT_BYTES * fit_moved_wavefront_cycles;
     }
     return load;
+}
+
+double tiny_portions_each(const struct multiply *multiply, const struct tiling *t)
+{
+    const double portions = ceil(multiply_tiles(multiply, t->tile_m, t->tile_n) / t->patch.items);
+    return ceil(portions / multiply->multiprocessors);
 }
 
 double tiny_estimate_us(const struct multiply *multiply, const struct tiling *t)
 {
     const struct problem *p = &multiply->problem;
-    const double k = (double)multiply_split_k(multiply);
-    const struct load load = load_of(multiply, t, fmin(k, t->tile_k));
-    const double tiles = ceil(multiply_tiles(multiply, t->tile_m, t->tile_n) / t->patch.items);
-    const double each = ceil(tiles / multiply->multiprocessors), steps = ceil(k / t->tile_k);
+    const struct tiny_layout layout = tiny_lay_out(multiply, t);
+    const double k = (double)multiply_split_k(multiply), steps = ceil(k / t->tile_k);
+    const struct load load = load_of(multiply, t, &layout, fmin(k, t->tile_k));
+    const double each = tiny_portions_each(multiply, t);
+    const double blocks = fmin(each, p->max_multiprocessors ? 1 : tiny_blocks_each(t));
     const double turns = ceil(each / (p->max_multiprocessors ? 1 : t->residents));
-    const double busy_warps =
-        ceil((double)tiny_patches(t) * t->patch.items * t->patch.slices / LANES);
+
+    /* A warp's patches, in all and at worst. */
+    const int patches = tiny_patches(t, layout.likely_rows), layers = LANES * t->warps_m / patches;
+    const int items = t->patch.items * t->patch.slices, full_rounds = items / layers;
+    const double busy = full_rounds * ceil((double)layers * patches / LANES) +
+                        ceil((double)(items % layers) * patches / LANES);
+    const double rounds = ceil((double)items / layers);
 
     /* Slices are added up at each tile's end, when the ring is empty. */
     const double adding =
         ceil(log2(t->patch.slices)) * (3.0 * t->patch.rows * t->patch.columns + 20);
     const double issued =
-        steps * (busy_warps * load.instructions + load.moves + t->warps_m * guess_portion);
+        each * steps * (busy * load.instructions + load.moves + t->warps_m * fit_portion) +
+        blocks * t->warps_m * fit_block;
     const double alone =
-        (load.instructions + load.moves / t->warps_m + guess_portion) * guess_lone_warp_cycles;
+        (rounds * load.instructions + load.moves / t->warps_m + fit_portion) * fit_lone_warp_cycles;
     const double waiting =
-        (turns * steps - 1) * fmax(alone, (alone + guess_latency_cycles) / t->stages) +
-        (p->k > t->tile_k ? (turns - 1) * guess_latency_cycles : 0) +
-        turns * adding * guess_lone_warp_cycles;
-    const double cycles_per_us = multiply->device->target.cycles_per_us;
-    const double units[] = {
-        each * issued / SCHEDULERS / cycles_per_us,
-        each * steps * (busy_warps * load.wavefronts + load.moved_wavefronts) / cycles_per_us,
-        waiting / cycles_per_us,
-        multiply_memory_us(multiply, guess_memory_cost, guess_memory_cost),
+        alone + (turns * steps - 1) * fmax(alone, (alone + fit_latency_cycles) / t->stages) +
+        (p->k > t->tile_k ? (turns - 1) * fit_latency_cycles : 0) +
+        turns * adding * fit_lone_warp_cycles;
+    const double cycles[] = {
+        issued / SCHEDULERS,
+        each * steps * (busy * load.shared_cycles + load.moved_cycles),
+        each * steps * load.bytes * fit_l2_byte_cycles,
+        waiting,
     };
-    return guess_start_us + alone / cycles_per_us +
-           soft_maximum(units, COUNT_OF(units), guess_sharpness);
+    const double times[] = {
+        fit_start_us + soft_maximum(cycles, COUNT_OF(cycles), fit_work_sharpness) /
+                           multiply->device->target.cycles_per_us,
+        fit_first_block_us + blocks * multiply->multiprocessors * fit_block_us,
+        multiply_memory_us(multiply, fit_memory_cost, fit_memory_cost),
+    };
+    return soft_maximum(times, COUNT_OF(times), fit_sharpness);
 }

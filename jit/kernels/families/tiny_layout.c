@@ -27,9 +27,16 @@ static int tile_along(const struct tiling *t, enum size size)
     return size == SIZE_M ? t->tile_m : size == SIZE_N ? t->tile_n : t->tile_k;
 }
 
-int tiny_patches(const struct tiling *t)
+static int patches_across(const struct tiling *t)
 {
-    return (int)(divide_up(t->tile_m, t->patch.rows) * divide_up(t->tile_n, t->patch.columns));
+    return t->patch.by_mma ? 4 : (int)divide_up(t->tile_n, t->patch.columns);
+}
+
+int tiny_patches(const struct tiling *t, int rows)
+{
+    const int64_t down = t->patch.by_mma ? 8 * divide_up(t->tile_m, 8LL * t->patch.rows)
+                                         : divide_up(rows, t->patch.rows);
+    return (int)down * patches_across(t);
 }
 
 static bool is_fixed(const struct multiply *multiply, const struct tiling *t, enum size size)
@@ -47,8 +54,10 @@ static int common_run(int count, int most)
 }
 
 /* Before any padding. A length that varies is taken to be a little short of its bucket's. */
-static struct tiny_room room_for(const struct tiling *t, const bool fixes[], struct view view)
+static struct tiny_room room_for(const struct tiling *t, const struct tiny_layout *layout,
+                                 struct view view)
 {
+    const bool *fixes = layout->fixes;
     const int bytes = dtype_bytes(view.matrix->dtype), piece = WIDE_BYTES / bytes;
     struct tiny_room room = {.element_bytes = bytes,
                              .lines = tile_along(t, view.lines),
@@ -57,10 +66,12 @@ static struct tiny_room room_for(const struct tiling *t, const bool fixes[], str
                      (!fixes[view.length] || room.length % piece != 0);
     room.moves_by_elements = view.matrix->unaligned && (!room.is_packed || view.matrix->pointers);
     room.run = !room.is_packed ? piece : fixes[view.length] ? common_run(room.length, piece) : 1;
-    room.pitch = !room.is_packed      ? (int)round_up(room.length, piece)
-                 : fixes[view.length] ? room.length
-                                      : (room.length - 1) | 1;
-    room.item_stride = room.lines * room.pitch;
+    room.pitch = !room.is_packed         ? (int)round_up(room.length, piece)
+                 : fixes[view.length]    ? room.length
+                 : view.length == SIZE_M ? layout->likely_rows
+                                         : (room.length - 1) | 1;
+    room.item_stride =
+        (room.is_packed && view.lines == SIZE_M ? layout->likely_rows : room.lines) * room.pitch;
     return room;
 }
 
@@ -96,15 +107,16 @@ struct lanes {
     int at[LANES][SIZE_COUNT];
 };
 
-static struct lanes first_warp(const struct tiling *t, const struct tiny_layout *layout)
+static struct lanes first_warp(const struct tiling *t, const struct tiny_layout *layout, int which)
 {
-    const int across = (int)divide_up(t->tile_n, t->patch.columns), patches = tiny_patches(t);
+    const int across = patches_across(t), patches = tiny_patches(t, layout->likely_rows);
     struct lanes lanes = {0};
     for (int lane = 0; lane < LANES; lane++) {
         int *at = lanes.at[lane];
         at[SIZE_M] = lane % patches / across * layout->run_m;
-        at[SIZE_N] = lane % across * layout->run_n;
-        at[SIZE_K] = lane / patches % t->patch.slices * layout->depth;
+        at[SIZE_N] = t->patch.by_mma && which == TINY_B ? lane / 4 : lane % across * layout->run_n;
+        at[SIZE_K] =
+            (t->patch.by_mma ? lane % 4 : lane / patches % t->patch.slices) * layout->depth;
         at[SIZE_BATCH] = lane / patches % t->patch.items;
     }
     return lanes;
@@ -159,7 +171,8 @@ static void place_rooms(const struct problem *p, const struct tiling *t, struct 
     const int ring = rooms[TINY_D].start_bytes = t->stages * layout->stage_bytes;
     int64_t beyond = room_bytes(&rooms[TINY_D], t->patch.items);
     for (int i = TINY_A; i <= TINY_B; i++) { /* which a patch that overhangs reads past */
-        const int own = i == TINY_A ? t->patch.rows : t->patch.columns;
+        const int own =
+            (i == TINY_A ? t->patch.rows : t->patch.columns) * (t->patch.by_mma ? 8 : 1);
         const int stride = view_of(p, i).length == SIZE_K ? rooms[i].pitch + 1 : 1;
         beyond = max64(beyond, (int64_t)own * stride * rooms[i].element_bytes);
     }
@@ -170,12 +183,17 @@ static void place_rooms(const struct problem *p, const struct tiling *t, struct 
     layout->shared_bytes = (int)round_up(max64(ring + beyond, parts), WIDE_BYTES);
 }
 
-struct tiny_layout tiny_lay_out(const struct multiply *multiply, const struct tiling *t)
+static struct tiny_layout laid_out(const struct multiply *multiply, const struct tiling *t,
+                                   bool rows_adjoin)
 {
     const struct problem *p = &multiply->problem;
     struct tiny_layout layout = {.run_m = 1, .run_n = 1, .depth = 1};
     for (enum size size = SIZE_M; size <= SIZE_K; size++)
         layout.fixes[size] = is_fixed(multiply, t, size);
+    layout.likely_rows =
+        layout.fixes[SIZE_M] || t->patch.long_size == SIZE_M
+            ? t->tile_m
+            : (int)min64((bucket_bottom(t->tile_m) + t->tile_m) / 2 | 1, t->tile_m);
 
     /* A thread takes as many neighbours as it can read at once. */
     int *const runs[] = {&layout.run_m, &layout.run_n, &layout.depth};
@@ -184,20 +202,45 @@ struct tiny_layout tiny_lay_out(const struct multiply *multiply, const struct ti
     for (int i = 0; i < count; i++) {
         const struct view view = view_of(p, i);
         if (view.matrix->dtype)
-            layout.rooms[i] = room_for(t, layout.fixes, view);
+            layout.rooms[i] = room_for(t, &layout, view);
         if (i <= TINY_B)
             *runs[view.length] =
                 (int)max64(*runs[view.length], common_run(most[view.length], layout.rooms[i].run));
     }
 
-    const struct lanes lanes = first_warp(t, &layout);
+    if (rows_adjoin)
+        layout.run_m = t->patch.rows;
+    if (t->patch.by_mma) {
+        layout.run_m = 1;
+        layout.run_n = 2;
+        layout.depth = layout.fixes[SIZE_K] && t->tile_k % 2 == 0 && t->tile_k > 4
+                           ? (int)min64(layout.depth, 2)
+                           : 1;
+    }
+
     for (int i = 0; i < count; i++) {
+        const struct lanes lanes = first_warp(t, &layout, i);
         const struct view view = view_of(p, i);
         struct tiny_room *room = &layout.rooms[i];
-        room->width = i == TINY_C ? 1 : (int)min64(room->run, *runs[view.length]);
+        const bool is_single =
+            i == TINY_C || (t->patch.by_mma && i == TINY_B && view.length == SIZE_N);
+        room->width = is_single ? 1 : common_run(*runs[view.length], room->run);
         if (view.matrix->dtype)
             *room = padded(*room, view, &lanes, t->patch.items);
     }
     place_rooms(p, t, &layout);
     return layout;
+}
+
+/* A thread's rows lie at constant offsets if they adjoin, which is worth a few conflicts. */
+struct tiny_layout tiny_lay_out(const struct multiply *multiply, const struct tiling *t)
+{
+    const struct tiny_layout apart = laid_out(multiply, t, false);
+    if (apart.fixes[SIZE_M] || t->patch.long_size != SIZE_BATCH || t->patch.by_mma)
+        return apart;
+    const struct tiny_layout adjoining = laid_out(multiply, t, true);
+    for (int i = 0; i < TINY_MATRICES; i++)
+        if (adjoining.rooms[i].wavefronts > apart.rooms[i].wavefronts + 1)
+            return apart;
+    return adjoining;
 }

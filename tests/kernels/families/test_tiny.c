@@ -6,7 +6,8 @@
 
 #include <regex.h>
 
-enum { GPU_DRAWS = 192, HOST_DRAWS = 24, SANITIZED_DRAWS = 4, VARIANTS = 6 };
+enum { GPU_DRAWS = 192, HOST_DRAWS = 24, SANITIZED_DRAWS = 4, VARIANTS = 8 };
+enum { FIRST_PACKED = 5 }; /* of the variants */
 
 struct draw {
     struct problem_class class;
@@ -31,6 +32,12 @@ static int64_t small_size(uint64_t *seed)
     return random_between(seed, 1, one_in(seed, 4) ? 40 : 13);
 }
 
+/* A third of the draws are sure to take the quick path, with spans that end anywhere. */
+static bool has_ragged_spans(int number)
+{
+    return number % 3 == 1;
+}
+
 static struct problem_class draw_class(uint64_t *seed, int number)
 {
     static const jit_gemm_dtype types[] = {JIT_GEMM_F32, JIT_GEMM_BF16, JIT_GEMM_F64, JIT_GEMM_F16};
@@ -44,6 +51,10 @@ static struct problem_class draw_class(uint64_t *seed, int number)
     class.in_place = !class.c_apart && one_in(seed, 3);
     if (!class.c_apart)
         class.pointers &= ~OF_C;
+    if (has_ragged_spans(number)) {
+        class.unaligned = OF_ALL;
+        class.pointers = 0;
+    }
     class.bias = one_in(seed, 3) ? class.dtype : JIT_GEMM_NONE;
     class.bias_axis = one_in(seed, 2) ? JIT_GEMM_PER_ROW : JIT_GEMM_PER_COLUMN;
     class.activation = one_in(seed, 4) ? JIT_GEMM_RELU : JIT_GEMM_IDENTITY;
@@ -57,6 +68,10 @@ static void draw_sizes(uint64_t *seed, int number, struct draw *draw)
 {
     int64_t *sizes[] = {&draw->sizes.m, &draw->sizes.k, &draw->sizes.n, &draw->sizes.k};
     draw->sizes = (struct sizes){small_size(seed), small_size(seed), small_size(seed)};
+    if (number % 3 == 0) { /* so that an aligned matrix can be packed too */
+        draw->sizes.n = round_up(draw->sizes.n, 8);
+        draw->sizes.k = round_up(draw->sizes.k, 8);
+    }
     const int64_t products = draw->sizes.m * draw->sizes.n * draw->sizes.k;
     draw->class.batch = (int)(random_between(seed, 17, 40) + min64(300000 / products, 1500));
     if (number / 4 % 2) {
@@ -66,7 +81,19 @@ static void draw_sizes(uint64_t *seed, int number, struct draw *draw)
     draw->varying = (jit_gemm_varying)random_between(seed, 0, JIT_GEMM_VARY_ALL);
 }
 
-/* After the first variant, the sizes that vary shrink. */
+/* With no gaps but those that keep it aligned, and on a multiple of 16 bytes. */
+static void pack(jit_gemm_matrix *matrix, int64_t rows, int64_t columns, bool is_unaligned)
+{
+    if (!matrix->dtype)
+        return;
+    const int64_t length = matrix->layout == JIT_GEMM_ROW_MAJOR ? columns : rows;
+    matrix->data = NULL;
+    matrix->ld =
+        is_unaligned ? max64(length, 2) : round_up(length, 128 / element_bits(matrix->dtype));
+    matrix->batch_stride = matrix->batch_stride ? JIT_GEMM_PACKED : 0;
+}
+
+/* After the first variant, the sizes that vary shrink. So they do after the first packed one. */
 static jit_gemm_args shape_of(const struct draw *draw, int variant)
 {
     struct sizes sizes = draw->sizes;
@@ -74,24 +101,34 @@ static jit_gemm_args shape_of(const struct draw *draw, int variant)
     const struct problem problem = {.varying = draw->varying};
     for (enum size size = SIZE_M; size <= SIZE_K; size++)
         if (problem_varies(&problem, size))
-            *each[size] = max64(*each[size] - variant, 1);
-    /* The last is the first again, which is packed, but starts on a multiple of 16 bytes. */
-    jit_gemm_args shape = class_shape(&draw->class, sizes, variant % (VARIANTS - 1));
-    if (variant == VARIANTS - 1)
-        shape.a.data = shape.b.data = shape.c.data = shape.d.data = NULL;
+            *each[size] = max64(*each[size] - variant % FIRST_PACKED, 1);
+    jit_gemm_args shape = class_shape(&draw->class, sizes, variant);
+    if (variant >= FIRST_PACKED) {
+        pack(&shape.a, shape.m, shape.k, draw->class.unaligned & OF_A);
+        pack(&shape.b, shape.k, shape.n, draw->class.unaligned & OF_B);
+        pack(&shape.c, shape.m, shape.n, draw->class.unaligned & OF_C);
+        pack(&shape.d, shape.m, shape.n, draw->class.unaligned & OF_D);
+    }
     shape.varying = draw->varying;
     return shape;
 }
 
 /* The host has too few multiprocessors to bring out the tilings that a card gets. */
-static void draw_candidate(uint64_t *seed, struct device_info device, struct draw *draw)
+static void draw_candidate(uint64_t *seed, struct device_info device, int number, struct draw *draw)
 {
     const jit_gemm_args shape = shape_of(draw, 0);
     struct candidates list;
     draw->problem = shape_problem(&shape);
     device.multiprocessors = (int)max64(device.multiprocessors, 16);
     assert_ok(candidates_list(&draw->problem, &device, family_bit(&tiny_family), &list));
-    draw->build.candidate = list.items[random_between(seed, 0, list.count - 1)];
+    int place = (int)random_between(seed, 0, list.count - 1);
+    for (int tries = 0; has_ragged_spans(number) && tries < list.count; tries++) {
+        const struct tiling *t = &list.items[place].tiling;
+        if (element_bits(draw->class.dtype) == 16 ? t->patch.by_mma : t->stages > 1)
+            break;
+        place = (place + 1) % list.count;
+    }
+    draw->build.candidate = list.items[place];
     free(list.items);
 }
 
@@ -102,7 +139,7 @@ static struct draw *draw_all(const struct device_info *device, int count)
     for (int i = 0; i < count; i++) {
         draws[i].class = draw_class(&seed, i);
         draw_sizes(&seed, i, &draws[i]);
-        draw_candidate(&seed, *device, &draws[i]);
+        draw_candidate(&seed, *device, i, &draws[i]);
     }
     return draws;
 }
