@@ -42,6 +42,25 @@ DEVICE void prefetch_c(const arguments &args, const task &t)
 #endif
 }
 
+// An aligned C ends on a multiple of 16 bytes, so a pair is all inside or all outside.
+DEVICE void load_run_of_c(const tile_epilogue<> &from, int row, int column, double (&run)[RUN])
+{
+    if constexpr (C_TYPE != NONE && C_ROW_MAJOR && !C_UNALIGNED && RUN == 2) {
+        // Compared as a double, beta would queue behind other warps' matrix instructions.
+        const bool reads_c = same_bits<real_bits>(from.beta) << 1 != 0;
+        words<4> pair = {};
+        if (reads_c && from.holds(row, column))
+            pair = *(const words<4> *)(from.c + 8 * index_of<true>(from.args.c, 0, row, column));
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            run[i] = decode<F64>((bits_in<F64>)pair.at[2 * i + 1] << 32 | pair.at[2 * i]);
+    } else {
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            run[i] = from.load_c(row, column + i);
+    }
+}
+
 // C may be D, so no load of it can pass a store. All of these rows are finished first.
 template <int ROWS>
 DEVICE void write_rows(const arguments &args, const task &t, own_accumulators &accumulators,
@@ -60,9 +79,20 @@ DEVICE void write_rows(const arguments &args, const task &t, own_accumulators &a
 #pragma unroll
     for (int i = 0; i < ROWS; i++)
 #pragma unroll
-        for (int j = 0; j < OWN_N; j++)
-            values[i][j / RUN][j % RUN] = epilogue.finish(total_of(accumulators, first + i, j),
-                                                          row_of(i), column_of(j), vectors, i, j);
+        for (int j = 0; j < OWN_N; j += RUN)
+            load_run_of_c(epilogue, row_of(i), column_of(j), values[i][j / RUN]);
+#pragma unroll
+    for (int i = 0; i < ROWS; i++)
+#pragma unroll
+        for (int j = 0; j < OWN_N; j++) {
+            const long long row = top + row_of(i), column = left + column_of(j);
+            double &value = values[i][j / RUN][j % RUN];
+            value = value_of(args, {t.output, SWAPPED ? column : row, SWAPPED ? row : column,
+                                    epilogue.holds(row_of(i), column_of(j)),
+                                    total_of(accumulators, first + i, j),
+                                    BIAS_TYPE == NONE ? 0 : vectors.at(BIAS, i, j), value,
+                                    epilogue.alpha, epilogue.beta});
+        }
 #pragma unroll
     for (int i = 0; i < ROWS; i++)
 #pragma unroll
