@@ -281,9 +281,10 @@ def test_overlapping_kernels_decode_as_they_do_one_at_a_time() -> None:
         return logits
 
     def decode(step: Any) -> Tensor:
+        logits = torch.cat([step().clone() for _ in slots])
         cache.reset()
         position.zero_()
-        return torch.cat([step().clone() for _ in slots])
+        return logits
 
     def replay() -> Any:
         graph.replay()
@@ -293,10 +294,8 @@ def test_overlapping_kernels_decode_as_they_do_one_at_a_time() -> None:
     compiled, graph = torch.compile(advance, backend="jitgemm"), torch.cuda.CUDAGraph()
     with torch.no_grad():
         stock = decode(advance)
-        position.zero_()
-        _, (code,) = run_and_get_code(compiled)
+        ours, (code,) = run_and_get_code(decode, compiled)
         assert 0 < code.count("gdc_wait()") == code.count("'launch_pdl': True")
-        ours = decode(compiled)
         with torch.cuda.graph(graph):
             result = compiled()
         assert_near(ours, stock, slack=2**-5)
