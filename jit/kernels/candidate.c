@@ -12,7 +12,7 @@ unsigned candidate_kind(const struct candidate *c)
         t->ping_pong,     t->cluster_m > 1, t->cluster_n > 1,
         t->cluster_k > 1, t->warps_m > 4,   t->warps_m > 8,
         t->warps_k > 1,   t->residents > 1, t->cluster_m * t->cluster_n * t->cluster_k > 2,
-        t->by_tma,
+        t->by_tma,        t->patch.by_mma,  t->patch.items && t->stages > 1,
     };
     unsigned kind = 0;
     while (families[kind] != c->family && (int)kind + 1 < family_count)

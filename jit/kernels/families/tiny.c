@@ -15,10 +15,11 @@ enum {
     WARP_STEP_BYTES = 6 * KIB,    /* along K */
     PREFETCHED_BYTES = 104 * KIB, /* by a multiprocessor, while the kernel ahead ends */
     STATIC_SHARED_BYTES = 48 * KIB,
+    SHARED_GRAIN_BYTES = 128,
     REGISTER_FILE = 65536,
     MOST_REGISTERS = 224,
     RESIDENT_THREADS = 1024,
-    PATCHES_OFFERED = 5,
+    PATCHES_OFFERED = 4,
 };
 
 static bool serves(const struct problem *problem, const struct target *target)
@@ -51,6 +52,26 @@ static int registers_of(const struct multiply *multiply, const struct tiling *t,
            (p->bias.dtype ? words * lines : 0) + (p->epilogue ? 24 : 0);
 }
 
+/* The next kernel's blocks take any room that is left. Unless they all fit, some multiprocessors
+ * then get more than their share, and end late. So a grid that runs at once must leave none. */
+static bool must_leave_no_room(const struct multiply *multiply, const struct tiling *t)
+{
+    if (!(multiply->device->target.features & FEATURE_DEPENDENT_LAUNCH) ||
+        t->patch.long_size == SIZE_K)
+        return false;
+    const double each = tiny_portions_each(multiply, t);
+    return t->stages > 1 || (each <= t->residents && t->residents < 2 * each);
+}
+
+/* What a block asks for, which may be more than it uses. */
+static int shared_bytes_taken(const struct multiply *multiply, const struct tiling *t, int used)
+{
+    const int all = multiply->device->target.shared_bytes + RESERVED_SHARED_BYTES;
+    const int64_t too_much_for_another =
+        round_up(all / (t->residents + 1) + 1, SHARED_GRAIN_BYTES) - RESERVED_SHARED_BYTES;
+    return must_leave_no_room(multiply, t) ? (int)max64(used, too_much_for_another) : used;
+}
+
 /* Sets how many blocks share a multiprocessor. False if not even one fits. */
 static bool settle_residents(const struct multiply *multiply, struct tiling *t)
 {
@@ -61,6 +82,8 @@ static bool settle_residents(const struct multiply *multiply, struct tiling *t)
     t->residents = (int)min64(min64(RESIDENT_THREADS, REGISTER_FILE / registers) / threads,
                               (target->shared_bytes + RESERVED_SHARED_BYTES) /
                                   (layout.shared_bytes + RESERVED_SHARED_BYTES));
+    if (must_leave_no_room(multiply, t))
+        t->residents = (int)fmin(t->residents, tiny_portions_each(multiply, t));
     return t->residents > 0 && registers <= MOST_REGISTERS &&
            (copies_async(target, t) || layout.shared_bytes <= STATIC_SHARED_BYTES);
 }
@@ -303,7 +326,7 @@ static void instantiate(const struct multiply *multiply, const struct tiling *t,
             plan_require(builder, sizes[size], layout.fixes[size] ? bounds[size] : 0, bounds[size]);
     const term_id tiles = step_tiles_in_32_bits(builder, step, t->tile_m, t->tile_n);
     step->threads = 32 * t->warps_m;
-    step->shared_bytes = is_async ? layout.shared_bytes : 0;
+    step->shared_bytes = is_async ? shared_bytes_taken(multiply, t, layout.shared_bytes) : 0;
     step->blocks = plan_grid(builder, term_with(builder, OP_DIVIDE_UP, tiles, t->patch.items),
                              tiny_blocks_each(t));
 }

@@ -6,35 +6,40 @@
 
 #include <math.h>
 
-enum { LANES = 32, SCHEDULERS = 4, WAVEFRONT_BYTES = 128 };
+enum { LANES = 32, SCHEDULERS = 4, WAVEFRONT_BYTES = 128, SECTOR_BYTES = 32 };
 
-/* Fitted to an H200, but for the cost of memory, which is an H100's. Instructions, unless the name
- * says otherwise. */
-static const double fit_start_us = 1.1;
-static const double fit_block_us = 0.00136; /* to launch one */
-static const double fit_first_block_us = 0.335;
-static const double fit_block = 99; /* these three are of each warp */
-static const double fit_portion = 42.6;
-static const double fit_round = 13.3;
-static const double fit_product = 0.636;
-static const double fit_mma = 7.98;
-static const double fit_load = 0.867;
-static const double fit_conversion = 0.661;
-static const double fit_result = 1.54;
-static const double fit_store = 1.67;
-static const double fit_packed_piece = 3.99;
-static const double fit_padded_piece = 10;
+/* Fitted to an H100, as bench/README.md describes. Instructions, unless the name says otherwise. */
+static const double fit_start_us = 1.01;
+static const double fit_late_start_us = 0.15; /* if the next kernel cannot start beside this one */
+static const double fit_block_us = 0.0013;    /* to launch one */
+static const double fit_first_block_us = 0.416;
+static const double fit_block = 66.5; /* these three are of each warp */
+static const double fit_portion = 34.4;
+static const double fit_round = 15.5;
+static const double fit_product = 0.466;
+static const double fit_mma = 10.2;
+static const double fit_load = 0.711;
+static const double fit_conversion = 0.399;
+static const double fit_result = 1.5;
+static const double fit_store = 1.63;
+static const double fit_packed_piece = 3.64;
+static const double fit_padded_piece = 21;
 static const double fit_line_piece = 30;
 static const double fit_element = 5;
-static const double fit_access_cycles = 0.366; /* of shared memory, besides its wavefronts */
-static const double fit_wavefront_cycles = 0.557;
-static const double fit_moved_wavefront_cycles = 0.955;
-static const double fit_l2_byte_cycles = 0.0558;
-static const double fit_lone_warp_cycles = 2.84; /* for each of its instructions */
-static const double fit_latency_cycles = 1200;
-static const double fit_memory_cost = 0.7;
-static const double fit_work_sharpness = 2.35;
-static const double fit_sharpness = 7.09;
+static const double fit_access_cycles = 0.302; /* of shared memory, besides its wavefronts */
+static const double fit_wavefront_cycles = 0.588;
+static const double fit_moved_wavefront_cycles = 0.918;
+static const double fit_l2_byte_cycles = 0.0504;
+static const double fit_lone_warp_cycles = 2.91; /* for each of its instructions */
+static const double fit_latency_cycles = 949;
+static const double fit_memory_cost = 0.915;
+static const double fit_ring_memory_cost = 0.932; /* since the device cannot balance such blocks */
+static const double fit_memory_start_us = 1.12;
+static const double fit_lone_block =
+    0.137; /* of memory's time, if no other block loads meanwhile */
+static const double fit_ragged_bytes = 101; /* for a portion of D that ends inside a sector */
+static const double fit_work_sharpness = 2.28;
+static const double fit_sharpness = 6.11;
 
 /* What one portion takes. */
 struct load {
@@ -93,6 +98,19 @@ double tiny_portions_each(const struct multiply *multiply, const struct tiling *
     return ceil(portions / multiply->multiprocessors);
 }
 
+static double memory_us(const struct multiply *multiply, const struct tiling *t,
+                        const struct tiny_layout *layout)
+{
+    const struct tiny_room *d = &layout->rooms[TINY_D];
+    const int rows = layout->fixes[SIZE_M] || t->patch.long_size == SIZE_M ? t->tile_m : 1;
+    const bool is_ragged = t->patch.items * rows * t->tile_n * d->element_bytes % SECTOR_BYTES;
+    const double portions = tiny_portions_each(multiply, t) * multiply->multiprocessors;
+    const double cost = (t->stages > 1 ? fit_ring_memory_cost : fit_memory_cost) +
+                        fit_lone_block / (t->residents * t->stages);
+    return fit_memory_start_us + multiply_memory_us(multiply, cost, cost) +
+           is_ragged * portions * fit_ragged_bytes / multiply->device->target.memory_bytes_per_us;
+}
+
 double tiny_estimate_us(const struct multiply *multiply, const struct tiling *t)
 {
     const struct problem *p = &multiply->problem;
@@ -129,10 +147,11 @@ double tiny_estimate_us(const struct multiply *multiply, const struct tiling *t)
         waiting,
     };
     const double times[] = {
-        fit_start_us + soft_maximum(cycles, COUNT_OF(cycles), fit_work_sharpness) /
-                           multiply->device->target.cycles_per_us,
+        fit_start_us + (t->residents < 2 * each) * fit_late_start_us +
+            soft_maximum(cycles, COUNT_OF(cycles), fit_work_sharpness) /
+                multiply->device->target.cycles_per_us,
         fit_first_block_us + blocks * multiply->multiprocessors * fit_block_us,
-        multiply_memory_us(multiply, fit_memory_cost, fit_memory_cost),
+        memory_us(multiply, t, &layout),
     };
     return soft_maximum(times, COUNT_OF(times), fit_sharpness);
 }
