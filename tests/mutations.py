@@ -277,6 +277,8 @@ MUTATIONS = [
              "wgmma_wait<0>();\n                pin(part);", "", "wgmma-w4a8"),
     Mutation("every row of a square cluster multicasts to the first", "wgmma/load.cuh",
              "rank_in_cluster() - part * STRIDE", "0", "wgmma-square"),
+    Mutation("a consumer pauses while it holds what the first needs", "wgmma/stagger.cuh",
+             "STAGES - 1 : 2", "STAGES : 2", "wgmma-wide"),
     Mutation("a strip's last eight columns go down past its end", "wgmma/store.cuh",
              "lane / 16 * 4 * next", "lane / 16 * 8", "wgmma-odd-widths"),
     Mutation("both halves of a wide tile read the first's lines", "wgmma/multiply.cuh",

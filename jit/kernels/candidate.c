@@ -8,11 +8,22 @@ unsigned candidate_kind(const struct candidate *c)
 {
     const struct tiling *t = &c->tiling;
     const bool traits[] = {
-        c->swapped,       c->splits > 1,    c->chunk_k > 0,
-        t->ping_pong,     t->cluster_m > 1, t->cluster_n > 1,
-        t->cluster_k > 1, t->warps_m > 4,   t->warps_m > 8,
-        t->warps_k > 1,   t->residents > 1, t->cluster_m * t->cluster_n * t->cluster_k > 2,
-        t->by_tma,        t->patch.by_mma,  t->patch.items && t->stages > 1,
+        c->swapped,
+        c->splits > 1,
+        c->chunk_k > 0,
+        t->ping_pong,
+        t->cluster_m > 1,
+        t->cluster_n > 1,
+        t->cluster_k > 1,
+        t->warps_m > 4,
+        t->warps_m > 8,
+        t->warps_k > 1,
+        t->residents > 1,
+        t->cluster_m * t->cluster_n * t->cluster_k > 2,
+        t->by_tma,
+        t->patch.by_mma,
+        t->patch.items && t->stages > 1,
+        t->cluster_m * t->cluster_n > 4,
     };
     unsigned kind = 0;
     while (families[kind] != c->family && (int)kind + 1 < family_count)

@@ -13,7 +13,7 @@
 enum {
     ROUNDS = 5,
     MAX_COPIES = 128,
-    MAX_LAUNCHES = 32, /* in one timing, unless there are more copies */
+    MAX_LAUNCHES = 32, /* in one timing, before rounding up to the copies */
     SHORTEST = 128,    /* no size is shortened below this */
     FEWEST_GROUPS = 8,
 };
@@ -138,8 +138,9 @@ static jit_gemm_status size_up(struct arena *arena, const struct problem *proble
         arena->tuning->only_checks ? 1 : divide_up(3 * arena->device->info.l2_bytes, bytes);
     arena->copies =
         (int)clamp64(min64(wanted, (budget - arena->workspace_bytes) / bytes), 1, MAX_COPIES);
-    arena->launches = (int)max64(arena->copies,
-                                 (int64_t)fmin(ceil(TIMING_US / fmax(launch_us, 1)), MAX_LAUNCHES));
+    /* Whole walks over the copies, so that no timing starts on one that the last has just read. */
+    arena->launches = (int)round_up(
+        (int64_t)fmin(ceil(TIMING_US / fmax(launch_us, 1)), MAX_LAUNCHES), arena->copies);
     shape->stream = arena->stream;
     if (shape->d.dtype == JIT_GEMM_I32) /* which takes only the defaults */
         return JIT_GEMM_OK;

@@ -16,6 +16,7 @@
 #include "templates/wgmma/multiply.cuh"
 #include "templates/wgmma/program.cuh"
 #include "templates/wgmma/split_k.cuh"
+#include "templates/wgmma/stagger.cuh"
 
 // Every thread starts with an equal share of the registers. Consumers take what the producer gives.
 constexpr int SHARE = 65536 / THREADS / 8 * 8;
@@ -106,8 +107,7 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
 {
     const int consumer = warp / 4, k_part = WARPGROUPS_K > 1 ? consumer : 0;
     ring at;
-    if (CONVERTS) // or else each step would begin by waiting for a special register
-        at.base = uniform(at.base);
+    at.base = uniform(at.base); // or else each step would begin by waiting for a special register
     strip_writer strips = {warp};
     const cluster_split_k cluster = {(int)tasks.rank, warp};
     tile_sums sums = {}; // left undefined, they make ptxas 12 serialise every wgmma
@@ -132,11 +132,15 @@ DEVICE void consume(const arguments &whole, const tensor_maps &maps, task_list &
         // Parities tell only two phases apart, so a consumer may not look ahead before its turn.
         if (PING_PONG && turn > 0)
             named_barrier_wait(TURN_BARRIER + consumer, 2 * WARPGROUP);
-        const ring last = multiply(sums, at, t, top_of(warp, 0), k_part,
-                                   [&] { strips.send_one_held(whole, maps); });
+        const bool is_last = !tasks.tiles.has(number + tasks.stride);
+        stagger stagger(consumer, t.steps, is_last);
+        const ring last = multiply(sums, at, t, top_of(warp, 0), k_part, [&] {
+            strips.send_one_held(whole, maps);
+            stagger.after_step();
+        });
+        stagger.after_tile();
         if (passes_turn)
             named_barrier_arrive(TURN_BARRIER + 1 - consumer, 2 * WARPGROUP);
-        const bool is_last = !tasks.tiles.has(number + tasks.stride);
         strips.send_all_held(whole, maps);
         if (k_part == 0)
             vectors.share(consumer);

@@ -6,9 +6,10 @@
 // Loads an aligned operand. SHARERS blocks need the same tile, so each fetches a part for all.
 // Their ranks are STRIDE apart.
 //
-// Lines outside the operand are left unloaded, which spoils only accumulators that are never
-// stored. TMA would fill them with zeros, but L2 serves no more than about seven such lines a
-// nanosecond, to the whole device. So a short last tile has a map of its own, after the first.
+// TMA fills lines outside the operand with zeros, but L2 serves no more than about seven such lines
+// a nanosecond, to the whole device. So unless the host finds that it FILLS_EDGES in time, they are
+// left unloaded, which spoils only accumulators that are never stored. A short last tile then has a
+// map of its own, after the first.
 // Where each tile has its own width, it takes as many boxes of BOX_LINES as it needs.
 template <int TYPE, bool K_MAJOR, int WIDTH, int SHARERS, int STRIDE, bool ENDS_SHORT,
           int BOX_LINES = WIDTH, int APART = 0>
@@ -28,7 +29,8 @@ struct tma_loader {
                       const task &t, int first, int extent, bool first_in_item,
                       unsigned readers_in_item)
         : item(from.batch_stride ? t.item : 0), first(first), part(tasks.rank / STRIDE % SHARERS),
-          width(first >= extent                  ? 0
+          width(FILLS_EDGES                      ? WIDTH
+                : first >= extent                ? 0
                 : ENDS_SHORT || FITS || !K_MAJOR ? lesser(extent - first, WIDTH)
                                                  : WIDTH),
           map(maps[ENDS_SHORT && width < WIDTH]), is_first(first_in_item && item == t.item),

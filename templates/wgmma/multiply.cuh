@@ -32,6 +32,8 @@ struct factors {
           first_b(descriptor::of(shared_address(shared) + A_BYTES))
     {
         first_b.low = uniform(first_b.low); // or else it is worked out again at every step
+        if (!CONVERTS)
+            first_a.low = uniform(first_a.low);
     }
 
     MEMBER descriptor a(ring at) const

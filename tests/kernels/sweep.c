@@ -69,6 +69,8 @@ static const struct run {
     {{264, 136, 40}, &small_integers, .few_multiprocessors = true, .stands_in = true},
     {{140, 270, 710}, &full_range, .effort = FOR_GPU},
     {{600, 530, 136}, &small_integers, .few_multiprocessors = true, .effort = FOR_EMULATOR},
+    /* several tiles, each longer than a ring of stages */
+    {{520, 136, 520}, &small_integers, .few_multiprocessors = true, .effort = FOR_EMULATOR},
     {{9, 16, 16384}, &large_then_small, .effort = FOR_EMULATOR, .suits = is_accurate_fp8},
     {{5, 576, 576}, &awkward_scales, .effort = FOR_GPU, .suits = has_fp8},
     {{5, 64, 10944}, &awkward_scales, .effort = FOR_GPU, .suits = has_fp8},

@@ -12,10 +12,15 @@ static const double fit_cluster_start_us = 0.121;
 static const double fit_line = 1.66;             /* to bring one to a multiprocessor */
 static const double fit_straddling_line = 0.388; /* more, if it lies across two cache lines */
 static const double fit_line_across = 3.63;      /* if it is unaligned, and runs across K */
-static const double fit_l2_line = 0.00993;       /* of the whole device's L2, for one line */
+static const double fit_l2_line = 0.02;          /* of the whole device's L2, for one line */
 static const double fit_l2_added = 0.00168;      /* more, which nothing hides */
-static const double fit_empty_line = 0.116;      /* of L2, for a line that is filled with zeros */
-static const double fit_slide = 1030;            /* for a warp to load 32 unaligned lines */
+static const double fit_group = 16;              /* multiprocessors whose requests L2 merges */
+static const double fit_in_order = 0.4;     /* the share of blocks that land beside a neighbour */
+static const double fit_tensor = 0.6;       /* of their time at the usual clock, on a cool card */
+static const double fit_hot_tensor = 0.3;   /* more, on a busy one */
+static const double fit_hot_read = 0.2;     /* and more, for reading A into narrow instructions */
+static const double fit_empty_line = 0.116; /* of L2, for a line that is filled with zeros */
+static const double fit_slide = 1030;       /* for a warp to load 32 unaligned lines */
 static const double fit_latency = 1230;
 static const double fit_least_step = 244;
 static const double fit_least_unaligned_step = 342;
@@ -149,14 +154,43 @@ static struct load arithmetic_load(const struct problem *p, const struct tiling 
     return wgmma_converts(p) ? convert_load(p, t, tensor, width)
            : problem_promotes(p)
                ? promotion_load(p, t, tensor, width)
-               : (struct load){tensor + wgmma_turns(p) * t->tile_m * TURNED_ROW_CYCLES, 0};
+               : (struct load){tensor * fit_tensor + wgmma_turns(p) * t->tile_m * TURNED_ROW_CYCLES,
+                               0};
 }
 
-/* What `active` multiprocessors take from L2 in a step. */
+/* The share of `requests` that differ, if each is for any one of `tiles`. */
+static double distinct_share(double requests, double tiles)
+{
+    return tiles / (tiles + requests - 1);
+}
+
+/* What `active` multiprocessors take from L2 in a step. Requests from one group of multiprocessors
+ * for the same line are merged. Clusters are dealt to the groups in turn, but lone blocks tend to
+ * land beside their neighbours in the scheduler's order. */
 static double l2_lines(const struct multiply *multiply, const struct tiling *t, double active)
 {
+    const struct problem p = problem_evened(&multiply->problem);
+    const int blocks = t->cluster_m * t->cluster_n * t->cluster_k;
+    const double wave = fmax(active / blocks, 1), group = fmin(fit_group / blocks, wave);
+    const double down = (double)divide_up(p.m, (int64_t)t->tile_m * t->cluster_m);
+    const double across = (double)divide_up(p.n, (int64_t)t->tile_n * t->cluster_n);
+    const double band = fmin((double)wgmma_band(&multiply->problem, t), down);
+    const double rows = fmin(down, fmax(band, wave / across)), columns = fmin(across, wave / rows);
+    const double in_order = blocks == 1 ? fmin(fit_in_order, 1) : 0;
+    const double of_a = (1 - in_order) * distinct_share(fmax(group, 1), wave / columns) +
+                        in_order * fmin(1, fmax(band / group, 1 / across));
+    const double of_b = (1 - in_order) * distinct_share(fmax(group, 1), fmax(wave / rows, 1)) +
+                        in_order / fmin(band, group);
     const struct traffic a = traffic_of(multiply, t, true), b = traffic_of(multiply, t, false);
-    return active * (a.cycles / t->cluster_n + b.cycles / t->cluster_m) / fit_line;
+    return active * (of_a * a.cycles / t->cluster_n + of_b * b.cycles / t->cluster_m) / fit_line;
+}
+
+/* The card lowers its clock as it draws more power. This is what a step's power costs it, if every
+ * multiprocessor is at work. */
+static double heat_cycles(const struct problem *p, const struct tiling *t, double width)
+{
+    const double tensor = t->tile_m * width * t->tile_k * dtype_bits(p->b.dtype) / 32768.0;
+    return tensor * (fit_hot_tensor + fit_hot_read * 64 / fmax(width, 64));
 }
 
 /* For a multiprocessor to gather one line, with any number of warps. Timed on an H200. */
@@ -197,7 +231,8 @@ static double step_cycles(const struct multiply *multiply, const struct tiling *
                        : fit_least_step) /
             together,
     };
-    return soft_maximum(units, COUNT_OF(units), fit_step_sharpness) + from_l2 * fit_l2_added;
+    return soft_maximum(units, COUNT_OF(units), fit_step_sharpness) + from_l2 * fit_l2_added +
+           heat_cycles(p, t, wgmma_likely_width(multiply, t)) * active / multiply->multiprocessors;
 }
 
 /* From a tile's last step to its being on its way to D. */

@@ -34,6 +34,31 @@ static struct factor block_factor(const struct problem *p, const struct tiling *
     return f;
 }
 
+/* Lines past an operand's end that are not loaded keep old values, which cost more power to
+ * multiply than zeros do. So TMA fills them, if there are few enough for L2 to serve at its ease.
+ */
+static bool fills_edges(const struct multiply *multiply, const struct tiling *t)
+{
+    const double most_lines_per_cycle = 1.5;
+    const struct problem *p = &multiply->problem;
+    if (t->accumulator_buffers || t->tile_m == 64 || p->varying || p->ragged || p->gather ||
+        wgmma_converts(p) || wgmma_unaligned_lines(p, t) || wgmma_loads_halves_apart(p, t))
+        return false;
+    const int64_t m = round_up(p->m, (int64_t)t->tile_m * t->cluster_m);
+    const int64_t n = round_up(p->n, (int64_t)t->tile_n * t->cluster_n);
+    const double in_a_tile =
+        t->tile_m * (1 - (double)p->m / (double)m) + t->tile_n * (1 - (double)p->n / (double)n);
+    const double step_cycles = t->tile_m * t->tile_n / 32.0;
+    return in_a_tile > 0 &&
+           multiply->multiprocessors * in_a_tile / step_cycles <= most_lines_per_cycle;
+}
+
+static bool ends_short(const struct multiply *multiply, const struct tiling *t, bool is_a)
+{
+    const struct problem *p = &multiply->problem;
+    return may_end_short(p, block_factor(p, t, is_a)) && !fills_edges(multiply, t);
+}
+
 /* Memory serves long rows a few per cent faster in pairs of cache lines. That loses where L2 could
  * keep a useful part of the operands, where many tiles share both, and where much is written. */
 static bool streams_long_rows(const struct multiply *multiply)
@@ -69,7 +94,7 @@ static void map_factor(struct plan_builder *b, const struct multiply *multiply,
     const int fitted = is_a ? f.tile : wgmma_b_box_lines(p, t);
     map->box[1] = term_constant(
         b, fitted < f.tile ? fitted : divide_up(f.k_major ? f.tile : t->tile_k, sharers));
-    if (may_end_short(p, f))
+    if (ends_short(multiply, t, is_a))
         map_short_tile(b, step, width, f.tile, sharers);
 }
 
@@ -86,10 +111,13 @@ static void map_strips(struct plan_builder *b, const struct problem *p, struct s
     map->box[1] = term_constant(b, by_rows ? 16 : columns);
 }
 
-/* The scheduler's band, in tiles. A wave of blocks should cover a square. But tiles that are fitted
- * to small groups differ in width, so that only neighbouring blocks keep in step. */
-static int64_t band_of(const struct problem *p, const struct tiling *t)
+/* A wave of blocks should cover a square. But tiles that are fitted to small groups differ in
+ * width, so that only neighbouring blocks keep in step. And where a wave spans all the columns
+ * anyway, neighbours should share the larger operand, since L2 merges their requests. */
+int64_t wgmma_band(const struct problem *p, const struct tiling *t)
 {
+    if (!p->ragged && p->n <= 2048 && p->m >= 2 * p->n && p->k > 2048)
+        return 1;
     const bool drifts = wgmma_grain(p, t) < t->tile_n && problem_evened(p).n <= 2048;
     const int rows = drifts ? 512 : 2048, each = t->tile_m * t->cluster_m;
     return max64((rows + each / 2) / each, 1);
@@ -119,9 +147,10 @@ static void write_constants(const struct multiply *multiply, const struct tiling
     source_constant(source, "CLUSTER_M", t->cluster_m);
     source_constant(source, "CLUSTER_N", t->cluster_n);
     source_constant(source, "CLUSTER_K", t->cluster_k);
-    source_constant(source, "BAND", band_of(p, t));
-    source_constant(source, "A_ENDS_SHORT", may_end_short(p, block_factor(p, t, true)));
-    source_constant(source, "B_ENDS_SHORT", may_end_short(p, block_factor(p, t, false)));
+    source_constant(source, "BAND", wgmma_band(p, t));
+    source_constant(source, "FILLS_EDGES", fills_edges(multiply, t));
+    source_constant(source, "A_ENDS_SHORT", ends_short(multiply, t, true));
+    source_constant(source, "B_ENDS_SHORT", ends_short(multiply, t, false));
     source_constant(source, "HALVES_APART",
                     wgmma_loads_halves_apart(p, t) ? problem_epilogue(p)->program.tree.pair : 0);
     source_constant(source, "HELD_STRIPS", wgmma_held_strips(multiply, t));

@@ -31,12 +31,12 @@ static void offer_stages(const struct proposal *proposal, struct tiling t)
     if (t.stages >= fewest)
         proposal->offer(&t, proposal->user);
 
-    /* When K is long, a third or fourth stage can be worth as many strips as D can do without. */
+    /* When K is long, another stage can be worth as many strips as D can do without. */
     const int least_strips = problem_runs_in_strips(p)
                                  ? wgmma_usual_strips(p, &t)
                                  : p->d.layout == JIT_GEMM_ROW_MAJOR || needs_strips(p, &t);
     struct tiling deeper = t;
-    if (++deeper.stages <= 4 && p->k >= 2048 && wgmma_fits(multiply, &deeper, least_strips))
+    if (++deeper.stages <= 8 && p->k >= 2048 && wgmma_fits(multiply, &deeper, least_strips))
         proposal->offer(&deeper, proposal->user);
 
     /* Gathered lines wait in L1, which has what shared memory leaves. */
@@ -60,8 +60,33 @@ static int invariant_slices(const struct multiply *multiply)
     return (int)power_of_two_at_most(clamp64(ratio, 1, min64(multiply->multiprocessors, most)));
 }
 
+/* Can a cluster's blocks share their loads? Only TMA can multicast, so gathered lines are not
+ * shared. Weights' lines may be too short to part. */
+static bool can_share(const struct proposal *proposal, const struct tiling *t)
+{
+    const struct multiply *multiply = proposal->multiply;
+    const struct problem *p = &proposal->item;
+    const int blocks = t->cluster_m * t->cluster_n;
+    if (t->cluster_m > 1 &&
+        (problem_gathers(p, false) || p->m <= (t->cluster_m - 1LL) * t->tile_m || t->tile_n < 64))
+        return false;
+    if (t->cluster_n > 1 &&
+        (problem_gathers(p, true) || p->n <= (t->cluster_n - 1LL) * t->tile_n || wgmma_converts(p)))
+        return false;
+    /* Two blocks can share their unaligned lines, if they have all the registers. */
+    if (wgmma_unaligned_lines(p, t) && (blocks > 2 || t->residents > 1))
+        return false;
+    if ((blocks > 4 || t->cluster_n > 2) && (t->residents > 1 || t->tile_n < 64 || p->ragged))
+        return false;
+    /* More than two leave some multiprocessors idle, which only a single wave can afford. */
+    return blocks <= multiply->multiprocessors &&
+           (blocks == 2 ||
+            multiply_tiles(multiply, t->tile_m, t->tile_n) <= multiply->multiprocessors);
+}
+
 static void offer_clusters(const struct proposal *proposal, struct tiling t)
 {
+    static const int sharers[][2] = {{2, 1}, {1, 2}, {4, 1}, {1, 4}, {2, 2}, {4, 2}, {2, 4}};
     static const int slice_counts[] = {2, 3, 4, 8};
     const struct multiply *multiply = proposal->multiply;
     const struct problem *p = &proposal->item;
@@ -76,24 +101,12 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
     }
     offer_stages(proposal, t);
 
-    /* Two blocks can share their unaligned lines, if they have all the registers. */
-    const int most_sharers = !wgmma_unaligned_lines(p, &t) ? 4 : t.residents == 1 ? 2 : 1;
-    for (int sharers = 2; sharers <= most_sharers; sharers *= 2) {
-        if (sharers > multiply->multiprocessors ||
-            (sharers > 2 && tiles > multiply->multiprocessors))
-            break;
-        struct tiling down = t, across = t;
-        down.cluster_m = across.cluster_n = sharers;
-        /* Only TMA can multicast, so gathered lines are not shared. */
-        if (!problem_gathers(p, false) && p->m > (sharers - 1LL) * t.tile_m && t.tile_n >= 64)
-            offer_stages(proposal, down);
-        /* Four across hardly ever beat four down. Weights' lines may be too short to part. */
-        if (sharers == 2 && p->n > t.tile_n && !wgmma_converts(p) && !problem_gathers(p, true))
-            offer_stages(proposal, across);
-        across.cluster_m = across.cluster_n = 2;
-        if (sharers == 4 && p->m > t.tile_m && p->n > t.tile_n && t.tile_n >= 64 &&
-            !wgmma_converts(p) && !p->gather)
-            offer_stages(proposal, across);
+    for (int i = 0; i < COUNT_OF(sharers); i++) {
+        struct tiling shared = t;
+        shared.cluster_m = sharers[i][0];
+        shared.cluster_n = sharers[i][1];
+        if (can_share(proposal, &shared))
+            offer_stages(proposal, shared);
     }
     for (int i = 0; can_slice && !p->batch_invariant && i < COUNT_OF(slice_counts); i++) {
         t.cluster_k = slice_counts[i];
@@ -148,7 +161,7 @@ static bool accumulators_fit(const struct problem *p, const struct tiling *t)
         return held <= (wgmma_converts(p)     ? 112
                         : problem_promotes(p) ? 128
                                               : 100) &&
-               accumulators >= 64;
+               accumulators >= (held == accumulators ? 32 : 64);
     /* Halves of the widest leave the producer no registers for groups, an index or more scales. */
     if (wgmma_summed_parts(p, t) > 1)
         return t->warps_m == 8 && t->residents == 1 && t->tile_n % 32 == 0 && !p->ragged &&

@@ -67,6 +67,7 @@ counted_sweeps = {
   'turing-int8': ['turing', '^(int8|w4a8)', '', 2],
   'turing-weights': ['turing', 'a16', '', 6],
   'wgmma': ['wgmma', '', '', 28],
+  'wgmma-eights': ['wgmma', '^(bf16-nt|f16-tn|fp8-row)$', 'cluster(4x2|2x4|1x4)x1( swap)?$', 3],
   'wgmma-fitted': ['wgmma', 'grouped-(nt|fp8|w)', 'x(64|96|128|256)[x ].* swap', 5],
   'wgmma-fp8': ['wgmma', '^fp8', '', 12],
   'wgmma-grouped': ['wgmma', 'grouped', '', 8],
