@@ -122,6 +122,8 @@ static int most_accumulators_with_groups(const struct problem *p, const struct t
 {
     if (p->d.unaligned && (t->ping_pong || t->residents > 1))
         return t->ping_pong ? 96 : 48;
+    if (t->tile_m == 256 && wgmma_unaligned_lines(p, t))
+        return 96;
     const bool is_busy = p->bias.dtype != JIT_GEMM_NONE || p->ragged == JIT_GEMM_RAGGED_K;
     return (t->ping_pong || t->tile_m == 256) && is_busy ? 176 : 192;
 }
