@@ -11,14 +11,16 @@
 #include <unistd.h>
 
 enum {
-    ROUNDS = 5,
+    ROUNDS = 9,
+    USUAL_ROUNDS = 5, /* the rest are for short launches that are nearly tied */
     MAX_COPIES = 128,
     MAX_LAUNCHES = 32, /* in one timing, before rounding up to the copies */
     SHORTEST = 128,    /* no size is shortened below this */
     FEWEST_GROUPS = 8,
 };
 
-static const double TIMING_US = 500;         /* how long one timing aims to be */
+static const double TIMING_US = 500; /* how long one timing aims to be */
+static const double SHORT_LAUNCH_US = 100;
 static const double LAUNCH_SHARE = 1. / 500; /* of the tuner's time, for one launch */
 
 /* At its power cap a card slows down, and all candidates look alike. So it rests after a timing. */
@@ -214,19 +216,18 @@ static jit_gemm_status rehearse(const struct arena *arena, int index)
     return JIT_GEMM_OK;
 }
 
-static int compare_times(const void *x, const void *y)
+/* A kernel's time may have two values, by where its blocks happen to land, and a median could hide
+ * the worse. So all rounds count but the slowest, which may have been disturbed. With groups each
+ * round has others, and none is left out. */
+static double typical_time(const struct arena *arena, const struct runner *runner)
 {
-    return (*(const double *)x > *(const double *)y) - (*(const double *)x < *(const double *)y);
-}
-
-/* Rounds differ by noise, unless each has other groups. Then all of them count. */
-static double typical_time(const struct arena *arena, struct runner *runner)
-{
-    double sum = 0;
-    for (int i = 0; i < runner->rounds; i++)
+    double sum = 0, slowest = 0;
+    for (int i = 0; i < runner->rounds; i++) {
         sum += runner->times[i];
-    qsort(runner->times, (size_t)runner->rounds, sizeof(double), compare_times);
-    return arena->has_groups ? sum / runner->rounds : runner->times[(runner->rounds - 1) / 2];
+        slowest = fmax(slowest, runner->times[i]);
+    }
+    return arena->has_groups || runner->rounds == 1 ? sum / runner->rounds
+                                                    : (sum - slowest) / (runner->rounds - 1);
 }
 
 static jit_gemm_status time_once(const struct arena *arena, int index)
@@ -254,6 +255,8 @@ static jit_gemm_status time_once(const struct arena *arena, int index)
  * suit another. */
 static double allowed_lag(const struct arena *arena, int round)
 {
+    if (round >= USUAL_ROUNDS)
+        return 1.03;
     return round < 2 ? INFINITY : round < 3 || arena->has_groups ? 1.25 : 1.05;
 }
 
@@ -270,7 +273,9 @@ static double fastest_so_far(const struct arena *arena)
 static jit_gemm_status time_all(const struct arena *arena)
 {
     for (int round = 0; round < ROUNDS; round++) {
-        const double slowest = fastest_so_far(arena) * allowed_lag(arena, round);
+        const double fastest = fastest_so_far(arena), slowest = fastest * allowed_lag(arena, round);
+        if (round == USUAL_ROUNDS && (arena->has_groups || fastest > SHORT_LAUNCH_US))
+            break;
         if (arena->has_groups && round > 0)
             TRY(workload_draw_groups(arena->workload, round));
         for (int turn = 0; turn < arena->count && seconds_now() < arena->deadline; turn++) {

@@ -29,13 +29,19 @@ struct tma_loader {
                       const task &t, int first, int extent, bool first_in_item,
                       unsigned readers_in_item)
         : item(from.batch_stride ? t.item : 0), first(first), part(tasks.rank / STRIDE % SHARERS),
-          width(FILLS_EDGES                      ? WIDTH
-                : first >= extent                ? 0
-                : ENDS_SHORT || FITS || !K_MAJOR ? lesser(extent - first, WIDTH)
-                                                 : WIDTH),
-          map(maps[ENDS_SHORT && width < WIDTH]), is_first(first_in_item && item == t.item),
+          width(width_from(first, extent)), map(maps[ENDS_SHORT && width < WIDTH]),
+          is_first(first_in_item && item == t.item),
           is_alone(readers_in_item == 1 && (from.batch_stride || tasks.batch == 1))
     {
+    }
+
+    static MEMBER int width_from(int first, int extent)
+    {
+        if (FILLS_EDGES)
+            return WIDTH;
+        if (first >= extent)
+            return 0;
+        return ENDS_SHORT || FITS || !K_MAJOR ? lesser(extent - first, WIDTH) : WIDTH;
     }
 
     // Where the lines do not divide evenly, the parts overlap, or the last box runs over.

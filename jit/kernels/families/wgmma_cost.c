@@ -6,55 +6,56 @@
 #include <math.h>
 
 /* Fitted to an H100, as docs/performance.md describes. Cycles, unless the name says otherwise. */
-static const double fit_start_us = 1.86;
-static const double fit_early_start_us = 0.968; /* beside the kernel ahead */
-static const double fit_cluster_start_us = 0.121;
-static const double fit_line = 1.66;             /* to bring one to a multiprocessor */
-static const double fit_straddling_line = 0.388; /* more, if it lies across two cache lines */
+static const double fit_start_us = 1.53;
+static const double fit_early_start_us = 0.935; /* beside the kernel ahead */
+static const double fit_cluster_start_us = 0.129;
+static const double fit_line = 1.15;             /* to bring one to a multiprocessor */
+static const double fit_straddling_line = 0.695; /* more, if it lies across two cache lines */
 static const double fit_line_across = 3.63;      /* if it is unaligned, and runs across K */
-static const double fit_l2_line = 0.02;          /* of the whole device's L2, for one line */
-static const double fit_l2_added = 0.00168;      /* more, which nothing hides */
-static const double fit_group = 16;              /* multiprocessors whose requests L2 merges */
-static const double fit_in_order = 0.4;     /* the share of blocks that land beside a neighbour */
-static const double fit_tensor = 0.6;       /* of their time at the usual clock, on a cool card */
-static const double fit_hot_tensor = 0.3;   /* more, on a busy one */
-static const double fit_hot_read = 0.2;     /* and more, for reading A into narrow instructions */
-static const double fit_empty_line = 0.116; /* of L2, for a line that is filled with zeros */
-static const double fit_slide = 1030;       /* for a warp to load 32 unaligned lines */
+static const double fit_l2_line = 0.0232;        /* of the whole device's L2, for one line */
+static const double fit_l2_added = 0.00156;      /* more, which nothing hides */
+static const double fit_group = 9.13;            /* multiprocessors whose requests L2 merges */
+static const double fit_in_order = 0.254;    /* the share of blocks that land beside a neighbour */
+static const double fit_tensor = 0.825;      /* of their time at the usual clock, on a cool card */
+static const double fit_hot_tensor = 0.152;  /* more, on a busy one */
+static const double fit_hot_read = 0.125;    /* and more, for reading A into narrow instructions */
+static const double fit_empty_line = 0.0796; /* of L2, for a line that is filled with zeros */
+static const double fit_slide = 1220;        /* for a warp to load 32 unaligned lines */
 static const double fit_latency = 1230;
-static const double fit_least_step = 244;
-static const double fit_least_unaligned_step = 342;
-static const double fit_step_sharpness = 4.84;
-static const double fit_instruction = 2.19; /* these five are of weights */
-static const double fit_convert_tensor = 0.902;
-static const double fit_convert_step = 331;
-static const double fit_lone_tensor = 0.179;
-static const double fit_lone_piece = 89.6;
-static const double fit_promote_tensor = 1.02; /* these four are of FP8 */
-static const double fit_promote_add = 1.04;
-static const double fit_promote_latency = 77.1;
-static const double fit_late_product = 138;
-static const double fit_scale = 0.483;           /* to fetch one that changes along K */
-static const double fit_scales_start_us = 0.292; /* and the first */
-static const double fit_tile = 839;              /* to finish any tile */
-static const double fit_unaligned_drain = 3280;  /* more, after the unaligned loader */
-static const double fit_strip_byte = 0.0215;     /* these five are for each byte of it */
-static const double fit_blocked_byte = 0.0051;
-static const double fit_unaligned_byte = 0.0767;
-static const double fit_direct_byte = 0.0541;
-static const double fit_fragment_byte = 0.0691;
-static const double fit_transposed_byte = 0.015; /* more, in a strip of a column-major D */
-static const double fit_shown_ping_pong = 0.384; /* the share of finishing that nothing hides */
-static const double fit_shown_paired = 0.504;    /* likewise */
-static const double fit_shown_last = 0.692;      /* what memory traffic leaves of it, at the end */
-static const double fit_read_cost = 0.897;
-static const double fit_write_cost = 1.06;
-static const double fit_wave_sharpness = 6.39;
+static const double fit_least_step = 204;
+static const double fit_least_unaligned_step = 311;
+static const double fit_step_sharpness = 6.35;
+static const double fit_instruction = 2.06; /* these five are of weights */
+static const double fit_convert_tensor = 0.722;
+static const double fit_convert_step = 458;
+static const double fit_lone_tensor = 0.173;
+static const double fit_lone_piece = 87.1;
+static const double fit_promote_tensor = 0.897; /* these four are of FP8 */
+static const double fit_promote_add = 0.959;
+static const double fit_promote_latency = 62.3;
+static const double fit_late_product = 165;
+static const double fit_scale = 0.423;           /* to fetch one that changes along K */
+static const double fit_scales_start_us = 0.179; /* and the first */
+static const double fit_tile = 481;              /* to finish any tile */
+static const double fit_unaligned_drain = 2080;  /* more, after the unaligned loader */
+static const double fit_strip_byte = 0.0283;     /* these five are for each byte of it */
+static const double fit_blocked_byte = 0.00538;
+static const double fit_unaligned_byte = 0.0763;
+static const double fit_direct_byte = 0.0556;
+static const double fit_fragment_byte = 0.077;
+static const double fit_transposed_byte = 0.0171; /* more, in a strip of a column-major D */
+static const double fit_shown_ping_pong = 0.485;  /* the share of finishing that nothing hides */
+static const double fit_shown_paired = 0.504;     /* likewise */
+static const double fit_shown_last = 0.692;       /* what memory traffic leaves of it, at the end */
+static const double fit_read_cost = 0.911;
+static const double fit_write_cost = 1.04;
+static const double fit_wave_sharpness = 3.71;
 static const double fit_shared_line_cost = 0.0423; /* more, where tiles part the cache lines of D */
-static const double fit_idle_cost = 0.0273;        /* more, to read with multiprocessors idle */
-static const double fit_paired_cost = 0.0184;      /* more, to read with short rings */
-static const double fit_l2_stall = 0.00441; /* by which each line from L2 holds up device memory */
-static const double fit_uneven = 0.302;     /* the chance of one more wave of groups' tiles */
+static const double fit_idle_cost = 0.0267;        /* more, to read with multiprocessors idle */
+static const double fit_crowded_cost = 0.243;      /* and more, if the rest crowd together */
+static const double fit_paired_cost = 0.0182;      /* more, to read with short rings */
+static const double fit_l2_stall = 0.00419; /* by which each line from L2 holds up device memory */
+static const double fit_uneven = 0.35;      /* the chance of one more wave of groups' tiles */
 
 double wgmma_likely_width(const struct multiply *multiply, const struct tiling *t)
 {
@@ -272,9 +273,13 @@ static double memory_us(const struct multiply *multiply, const struct tiling *t,
     const bool shares_lines = p->d.layout == JIT_GEMM_ROW_MAJOR && p->n > t->tile_n &&
                               t->tile_n % wgmma_strip_columns(p) != 0;
     const double idle = fmax(0, 1 - blocks / multiply->multiprocessors);
-    return multiply_memory_us(
-        multiply, fit_read_cost + idle * fit_idle_cost + (t->residents > 1) * fit_paired_cost,
-        fit_write_cost + shares_lines * fit_shared_line_cost);
+    /* Blocks with no cluster may all land in a few groups of multiprocessors, and crowd their
+     * paths. */
+    const bool may_crowd = t->cluster_m * t->cluster_n * t->cluster_k == 1;
+    const double read_cost = fit_read_cost + (t->residents > 1) * fit_paired_cost +
+                             idle * (fit_idle_cost + may_crowd * idle * fit_crowded_cost);
+    return multiply_memory_us(multiply, read_cost,
+                              fit_write_cost + shares_lines * fit_shared_line_cost);
 }
 
 double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *t)

@@ -44,6 +44,9 @@ static bool fills_edges(const struct multiply *multiply, const struct tiling *t)
     if (t->accumulator_buffers || t->tile_m == 64 || p->varying || p->ragged || p->gather ||
         wgmma_converts(p) || wgmma_unaligned_lines(p, t) || wgmma_loads_halves_apart(p, t))
         return false;
+    /* The producer would hold the places of all these boxes, and spill. */
+    if (!problem_a_is_k_major(p) && !problem_b_is_k_major(p) && t->tile_m + t->tile_n > 384)
+        return false;
     const int64_t m = round_up(p->m, (int64_t)t->tile_m * t->cluster_m);
     const int64_t n = round_up(p->n, (int64_t)t->tile_n * t->cluster_n);
     const double in_a_tile =

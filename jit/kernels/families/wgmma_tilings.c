@@ -73,10 +73,11 @@ static bool can_share(const struct proposal *proposal, const struct tiling *t)
     if (t->cluster_n > 1 &&
         (problem_gathers(p, true) || p->n <= (t->cluster_n - 1LL) * t->tile_n || wgmma_converts(p)))
         return false;
-    /* Two blocks can share their unaligned lines, if they have all the registers. */
-    if (wgmma_unaligned_lines(p, t) && (blocks > 2 || t->residents > 1))
+    /* Only two blocks can share their unaligned lines. The other kinds here never won. */
+    if (t->residents > 1 || (blocks > 2 && (wgmma_unaligned_lines(p, t) || t->ping_pong)) ||
+        (blocks > 4 && t->tile_m > 128))
         return false;
-    if ((blocks > 4 || t->cluster_n > 2) && (t->residents > 1 || t->tile_n < 64 || p->ragged))
+    if ((blocks > 4 || t->cluster_n > 2) && (t->tile_n < 64 || p->ragged))
         return false;
     /* More than two leave some multiprocessors idle, which only a single wave can afford. */
     return blocks <= multiply->multiprocessors &&
@@ -91,8 +92,8 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
     const struct multiply *multiply = proposal->multiply;
     const struct problem *p = &proposal->item;
     const double tiles = multiply_tiles(multiply, t.tile_m, t.tile_n);
-    const bool can_slice = !t.ping_pong && !problem_runs_in_strips(p) && !problem_folds_pairs(p) &&
-                           t.tile_m * t.tile_n / t.warps_m <= 16 * 256;
+    const bool can_slice = !t.ping_pong && t.tile_m <= 128 && !problem_runs_in_strips(p) &&
+                           !problem_folds_pairs(p) && t.tile_m * t.tile_n / t.warps_m <= 16 * 256;
     if (p->batch_invariant && invariant_slices(multiply) > 1) {
         t.cluster_k = invariant_slices(multiply);
         if (can_slice)

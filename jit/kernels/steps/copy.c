@@ -47,9 +47,9 @@ double copy_bytes(const struct candidate *candidate, const struct problem *probl
 }
 
 /* Fitted to an H100, as docs/performance.md describes. A cost of 1 is memory at full speed. */
-static const double fit_copy_us = 2.27;
-static const double fit_copy_cost = 1.82;
-static const double fit_transposed_cost = 1.97;
+static const double fit_copy_us = 2.6;
+static const double fit_copy_cost = 1.95;
+static const double fit_transposed_cost = 1.67;
 static const double fit_spill_cost = 0.739;
 
 double copy_us(const struct candidate *candidate, const struct problem *problem, enum side side,

@@ -23,9 +23,9 @@ static int reduce_groups(int splits)
 }
 
 /* Fitted to an H100, as docs/performance.md describes. A cost of 1 is memory at full speed. */
-static const double fit_reduce_us = 1.78;
-static const double fit_reduce_cost = 0.876;
-static const double fit_reduce_round_us = 0.0612;
+static const double fit_reduce_us = 1.15;
+static const double fit_reduce_cost = 1.13;
+static const double fit_reduce_round_us = 0.0551;
 
 double reduce_end_us(const struct candidate *c, const struct problem *p, double start_us,
                      double bytes_per_us)
