@@ -8,10 +8,10 @@
 
 enum { LANES = 32, SCHEDULERS = 4, WAVEFRONT_BYTES = 128, SECTOR_BYTES = 32 };
 
-/* Fitted to an H100, as bench/README.md describes. Instructions, unless the name says otherwise. */
+/* Fitted to an H100, but for the guesses. Instructions, unless the name says otherwise. */
 static const double fit_start_us = 1.01;
-static const double fit_late_start_us = 0.15; /* if the next kernel cannot start beside this one */
-static const double fit_block_us = 0.0013;    /* to launch one */
+static const double guess_late_start_us = 0.15; /* if the next kernel cannot start beside it */
+static const double fit_block_us = 0.0013;      /* to launch one */
 static const double fit_first_block_us = 0.416;
 static const double fit_block = 66.5; /* these three are of each warp */
 static const double fit_portion = 34.4;
@@ -24,8 +24,8 @@ static const double fit_result = 1.5;
 static const double fit_store = 1.63;
 static const double fit_packed_piece = 3.64;
 static const double fit_padded_piece = 21;
-static const double fit_line_piece = 30;
-static const double fit_element = 5;
+static const double guess_line_piece = 30;
+static const double guess_element = 5;
 static const double fit_access_cycles = 0.302; /* of shared memory, besides its wavefronts */
 static const double fit_wavefront_cycles = 0.588;
 static const double fit_moved_wavefront_cycles = 0.918;
@@ -35,8 +35,7 @@ static const double fit_latency_cycles = 949;
 static const double fit_memory_cost = 0.915;
 static const double fit_ring_memory_cost = 0.932; /* since the device cannot balance such blocks */
 static const double fit_memory_start_us = 1.12;
-static const double fit_lone_block =
-    0.137; /* of memory's time, if no other block loads meanwhile */
+static const double fit_lone_block = 0.137; /* of memory's time, if it loads alone */
 static const double fit_ragged_bytes = 101; /* for a portion of D that ends inside a sector */
 static const double fit_work_sharpness = 2.28;
 static const double fit_sharpness = 6.11;
@@ -50,9 +49,9 @@ struct load {
 static double piece_instructions(const struct tiling *t, const struct tiny_room *room)
 {
     if (room->moves_by_elements)
-        return fit_line_piece + fit_element * WIDE_BYTES / room->element_bytes;
+        return guess_line_piece + guess_element * WIDE_BYTES / room->element_bytes;
     return room->is_packed                ? fit_packed_piece
-           : t->patch.long_size == SIZE_K ? fit_line_piece
+           : t->patch.long_size == SIZE_K ? guess_line_piece
                                           : fit_padded_piece;
 }
 
@@ -147,7 +146,7 @@ double tiny_estimate_us(const struct multiply *multiply, const struct tiling *t)
         waiting,
     };
     const double times[] = {
-        fit_start_us + (t->residents < 2 * each) * fit_late_start_us +
+        fit_start_us + (t->residents < 2 * each) * guess_late_start_us +
             soft_maximum(cycles, COUNT_OF(cycles), fit_work_sharpness) /
                 multiply->device->target.cycles_per_us,
         fit_first_block_us + blocks * multiply->multiprocessors * fit_block_us,
