@@ -263,8 +263,26 @@ struct producer {
         }
     }
 
+    // With small tiles, this loop is what a step waits for.
+    MEMBER void fill_alone(ring &at, bool had_head_start, bool is_last) const
+    {
+        const int end = t.k + t.steps * TILE_K;
+        const int started = had_head_start ? t.k + STAGES * TILE_K : 0;
+        const int overlap = is_last ? greater(end - OVERLAP_STEPS * TILE_K, t.k) : -1;
+#pragma unroll 1
+        for (int k = t.k; k != end; k += TILE_K, at.advance()) {
+            if (k == overlap)
+                let_later_kernels_start();
+            barrier_wait(at.empty(), at.phase ^ 1);
+            if (!has_given_up())
+                load_by_tma(at, k, k < started);
+        }
+    }
+
     MEMBER void fill(const arguments &args, ring &at, bool had_head_start, bool is_last) const
     {
+        if constexpr (LONE_PRODUCER)
+            return fill_alone(at, had_head_start, is_last);
         if constexpr (GATHERS)
             return fill_gathered(args, at, had_head_start, is_last);
         ring landing = at;
