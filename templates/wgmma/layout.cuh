@@ -81,6 +81,13 @@ constexpr int B_BLOCKS = TILE_K * BITS<B_TYPE> / 8 / LINE_BYTES;
 // An instruction takes 32 bytes of K: along a line, or else 16 lines. Descriptors count in 16s.
 constexpr int A_ADVANCE = A_ROW_MAJOR ? 2 : LINE_BYTES, B_ADVANCE = B_ROW_MAJOR ? LINE_BYTES : 2;
 
+// A last step that K leaves part empty would have to be filled with zeros. So it is loaded from
+// further back, and its first SKIPPED instructions, of four, are left out.
+//
+//     K       ... | the step before | last |
+//     stage              | skipped  | last |
+constexpr int BACKED_K = SKIPPED * TILE_K / 4;
+
 constexpr int STRIP_BYTES = 16 * LINE_BYTES;
 
 // Split-K moves accumulators in fragments: a warp's 16 rows by 8 columns.
@@ -153,6 +160,16 @@ struct task {
     int item, output, row, column;
     int k, steps;
     int row_end, column_end, k_end;
+
+    MEMBER bool is_backed(int step_k) const
+    {
+        return SKIPPED > 0 && k_end - step_k <= TILE_K - BACKED_K;
+    }
+
+    MEMBER int loaded_from(int step_k) const
+    {
+        return is_backed(step_k) ? step_k - BACKED_K : step_k;
+    }
 };
 
 // With groups, whole warps must ask together, and for numbers that do not decrease.

@@ -173,9 +173,9 @@ struct producer {
         for (int step = 0; step < lesser(t.steps, STAGES); step++, at.advance()) {
             expect_boxes(at);
             if (A_EARLY)
-                tma_a.load(at.data(), t.k + step * TILE_K, at.full());
+                tma_a.load(at.data(), t.loaded_from(t.k + step * TILE_K), at.full());
             if (B_EARLY)
-                tma_b.load(at.data() + A_BYTES, t.k + step * TILE_K, at.full());
+                tma_b.load(at.data() + A_BYTES, t.loaded_from(t.k + step * TILE_K), at.full());
         }
     }
 
@@ -187,9 +187,9 @@ struct producer {
             const int k = t.k + step * TILE_K;
             const bool has_second_phase = step + STAGES < t.steps;
             if (A_EARLY ? has_second_phase : A_BY_TMA)
-                tma_a.prefetch(k + A_EARLY * STAGES * TILE_K);
+                tma_a.prefetch(t.loaded_from(k + A_EARLY * STAGES * TILE_K));
             if (B_EARLY ? has_second_phase : B_BY_TMA)
-                tma_b.prefetch(k + B_EARLY * STAGES * TILE_K);
+                tma_b.prefetch(t.loaded_from(k + B_EARLY * STAGES * TILE_K));
         }
     }
 
@@ -198,9 +198,9 @@ struct producer {
         if (!(started && (A_EARLY || B_EARLY)))
             expect_boxes(at);
         if (A_BY_TMA && !(started && A_EARLY))
-            tma_a.load(at.data(), k, at.full());
+            tma_a.load(at.data(), t.loaded_from(k), at.full());
         if (B_BY_TMA && !(started && B_EARLY))
-            tma_b.load(at.data() + A_BYTES, k, at.full());
+            tma_b.load(at.data() + A_BYTES, t.loaded_from(k), at.full());
     }
 
     MEMBER void copy_unaligned(ring at, int step) const

@@ -68,7 +68,7 @@ DEVICE void with_width(int columns, Action act)
 
 // The tensor cores keep the accumulators, and one step runs while the next is issued.
 // `free_previous` is called once they are done with the step before.
-template <int LIVE, int WIDTH, class Tile, class Free>
+template <int LIVE, int WIDTH, int FIRST, class Tile, class Free>
 DEVICE void issue_step(Tile &accumulators, factors in, ring at, bool is_first, Free free_previous)
 {
     const descriptor a = in.a(at), b = in.b(at);
@@ -77,11 +77,11 @@ DEVICE void issue_step(Tile &accumulators, factors in, ring at, bool is_first, F
         accept_gathered_lines();
         wgmma_begin();
 #pragma unroll
-        for (int i = 0; i < 4; i++)
+        for (int i = FIRST; i < 4; i++)
 #pragma unroll
             for (int slab = 0; slab < LIVE; slab++)
                 wgmma<WIDTH>(accumulators[slab], a + slab * SLAB_ADVANCE + i * A_ADVANCE,
-                             b + i * B_ADVANCE, !is_first || i > 0);
+                             b + i * B_ADVANCE, !is_first || i > FIRST);
         wgmma_commit();
         wgmma_wait<(RELEASES_AT_ONCE ? 0 : 1)>();
     }
@@ -326,8 +326,10 @@ DEVICE ring multiply_slabs(Tile &accumulators, ring &at, const task &t, int top,
                 convert_step<WIDTH>(accumulators, in, at, top, k_part, free_previous);
             else if constexpr (A_TYPE == F32 && !A_ROW_MAJOR)
                 turn_step<LIVE, WIDTH>(accumulators, in, at, top, step == 0, free_previous);
+            else if (t.is_backed(t.k + step * TILE_K))
+                issue_step<LIVE, WIDTH, SKIPPED>(accumulators, in, at, step == 0, free_previous);
             else
-                issue_step<LIVE, WIDTH>(accumulators, in, at, step == 0, free_previous);
+                issue_step<LIVE, WIDTH, 0>(accumulators, in, at, step == 0, free_previous);
         });
         meanwhile();
         previous = at;

@@ -109,6 +109,9 @@ bool wgmma_pipeline_serves(const struct problem *problem);
 /* How many rows of clusters the scheduler goes down before it goes across. */
 int64_t wgmma_band(const struct problem *problem, const struct tiling *tiling);
 
+/* Of the four in K's last step, those that would multiply only zeros. */
+int wgmma_skipped_instructions(const struct problem *problem, const struct tiling *tiling);
+
 /* A family's instantiate, but for its threads and the tensor cores' constants. */
 void wgmma_instantiate_pipeline(const struct multiply *multiply, const struct tiling *t,
                                 struct plan_builder *b, struct step *step, struct source *source);

@@ -86,7 +86,10 @@ static struct traffic traffic_of(const struct multiply *multiply, const struct t
         return (struct traffic){lines * (f.k_major ? fit_line : fit_line_across), 0};
 
     const bool straddles = (f.k_major ? p->k : f.width | f.tile) % line_k != 0;
-    const double last_step = p->k % t->tile_k ? lines / (double)divide_up(p->k, t->tile_k) : 0;
+    const int64_t zeros =
+        round_up(p->k, t->tile_k) - p->k - wgmma_skipped_instructions(p, t) * t->tile_k / 4;
+    const double with_zeros = f.k_major ? zeros > 0 : (double)zeros / t->tile_k;
+    const double last_step = with_zeros * lines / (double)divide_up(p->k, t->tile_k);
     const double last_tile = !f.k_major && f.width % line_k ? line_k / tiles : 0;
     return (struct traffic){lines * (fit_line + straddles * fit_straddling_line),
                             last_step + last_tile};

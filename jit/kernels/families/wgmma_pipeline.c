@@ -126,6 +126,15 @@ int64_t wgmma_band(const struct problem *p, const struct tiling *t)
     return max64((rows + each / 2) / each, 1);
 }
 
+/* Only the plain main loop can, and only TMA loads from anywhere along K. */
+int wgmma_skipped_instructions(const struct problem *p, const struct tiling *t)
+{
+    if (t->accumulator_buffers || dtype_bits(p->a.dtype) < 16 || wgmma_turns(p) || p->ragged ||
+        p->gather || wgmma_unaligned_lines(p, t) || problem_varies(p, SIZE_K) || p->k < t->tile_k)
+        return 0;
+    return (int)((round_up(p->k, t->tile_k) - p->k) * 4 / t->tile_k);
+}
+
 static void write_constants(const struct multiply *multiply, const struct tiling *t,
                             struct source *source)
 {
@@ -151,6 +160,7 @@ static void write_constants(const struct multiply *multiply, const struct tiling
     source_constant(source, "CLUSTER_N", t->cluster_n);
     source_constant(source, "CLUSTER_K", t->cluster_k);
     source_constant(source, "BAND", wgmma_band(p, t));
+    source_constant(source, "SKIPPED", wgmma_skipped_instructions(p, t));
     source_constant(source, "FILLS_EDGES", fills_edges(multiply, t));
     source_constant(source, "A_ENDS_SHORT", ends_short(multiply, t, true));
     source_constant(source, "B_ENDS_SHORT", ends_short(multiply, t, false));
