@@ -7,6 +7,8 @@ kernel_set_sources = files(
   'kernels/families/family.c',
   'kernels/families/dmma.c',
   'kernels/families/ffma.c',
+  'kernels/families/ffma_cost.c',
+  'kernels/families/ffma_tilings.c',
   'kernels/families/maps.c',
   'kernels/families/mfma.c',
   'kernels/families/mma.c',

@@ -36,6 +36,10 @@ MUTATIONS = [
     Mutation("a store for an index outside D", "common/indices.cuh",
              "!SCATTERS || target_row(args, row) != NO_ROW", "true", "mma-indices"),
     # Waits
+    Mutation("no wait for ffma's boxes", "ffma/tma/kernel.cu",
+             "barrier_wait(needed.barrier(), needed.phase);", ";", "ffma-tma"),
+    Mutation("no barrier between ffma's steps", "ffma/tma/kernel.cu",
+             "__syncthreads();\n        feed.fill(warp);", "feed.fill(warp);", "ffma-tma"),
     Mutation("no wait for a full stage", "wgmma/multiply.cuh",
              "in.b(at);\n    barrier_wait(at.full(), at.phase);\n    if constexpr (LIVE",
              "in.b(at);\n    if constexpr (LIVE", "wgmma-wide"),

@@ -276,10 +276,11 @@ struct chosen {
     int count;
 };
 
-/* In halves of a kernel. A skinny one is half as large as the others. */
+/* In halves of a usual kernel. A skinny one is small, and ffma's is large if it has TMA. */
 static int room_for(const struct pooled *item)
 {
-    return item->starter.candidate.family == &skinny_family ? 1 : 2;
+    const struct candidate *c = &item->starter.candidate;
+    return c->family == &skinny_family ? 1 : c->family == &ffma_family && c->tiling.by_tma ? 3 : 2;
 }
 
 /* The best for that place, beside the others. NULL if none is worth having, or there is no room. */

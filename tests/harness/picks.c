@@ -249,6 +249,11 @@ struct pick_text pick_text(const struct pick *pick)
 
 int count_in_cubin(const struct binary *binary, unsigned opcode)
 {
+    return count_with_top_bits(binary, opcode, 0);
+}
+
+int count_with_top_bits(const struct binary *binary, unsigned opcode, uint8_t bits)
+{
     const uint8_t *file = binary->code;
     Elf64_Ehdr header;
     memcpy(&header, file, sizeof header);
@@ -258,7 +263,8 @@ int count_in_cubin(const struct binary *binary, unsigned opcode)
         memcpy(&section, file + header.e_shoff + s * sizeof section, sizeof section);
         const uint8_t *code = file + section.sh_offset;
         for (size_t i = 0; section.sh_flags & SHF_EXECINSTR && i < section.sh_size; i += 16)
-            count += (unsigned)((code[i + 1] & 0xf) << 8 | code[i]) == opcode;
+            count += (unsigned)((code[i + 1] & 0xf) << 8 | code[i]) == opcode &&
+                     (code[i + 15] & bits) == bits;
     }
     return count;
 }

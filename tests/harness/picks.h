@@ -43,6 +43,9 @@ void picks_compile(jit_gemm_context *context, const struct device_info *device,
  */
 int count_in_cubin(const struct binary *binary, unsigned opcode);
 
+/* Only those that have these bits in their last byte, where the flags for reuse are. */
+int count_with_top_bits(const struct binary *binary, unsigned opcode, uint8_t bits);
+
 struct pick_text {
     char text[CANDIDATE_NAME_SIZE + 112];
 };

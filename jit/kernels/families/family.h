@@ -83,6 +83,8 @@ struct family {
     void (*propose)(const struct multiply *multiply, tiling_visitor offer, void *user);
     double (*estimate_us)(const struct multiply *multiply, const struct tiling *tiling);
     void (*describe)(const struct tiling *tiling, char *text, size_t size);
+    /* What a kernel is called, if not by the family's name. */
+    const char *(*entry)(const struct problem *problem, const struct tiling *tiling);
     /* Completes a step whose arguments are bound, and adds its own constants to the source. */
     void (*instantiate)(const struct multiply *multiply, const struct tiling *tiling,
                         struct plan_builder *builder, struct step *step, struct source *source);

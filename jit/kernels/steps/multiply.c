@@ -170,7 +170,8 @@ void multiply_add(struct composer *c, const struct multiply *multiply)
         family != &portable_family)
         plan_require(&c->builder, arguments.k, 0, MAX_INTEGER_SUM_K);
     struct source *source;
-    struct step *step = add_step(c, &arguments, family->name, &source);
+    const char *entry = family->entry ? family->entry(p, &c->candidate->tiling) : family->name;
+    struct step *step = add_step(c, &arguments, entry, &source);
     if (family != &portable_family)
         source_use_instructions(source, &c->device->target);
     describe(p, &c->candidate->tiling, source);

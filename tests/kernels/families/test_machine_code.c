@@ -1,5 +1,6 @@
-/* What can be checked of the mma family and of turing without a card: their machine code. */
+/* What can be checked of the mma family, turing and ffma without a card: their machine code. */
 #include "jit/api/context.h"
+#include "jit/kernels/listing.h"
 #include "tests/harness/picks.h"
 #include "tests/harness/rig.h"
 
@@ -9,6 +10,7 @@ enum {
     QMMA = 0x27a,
     OMMA = 0x47f,
     IMMA = 0x237,
+    FFMA = 0x223,
     UTMALDG = 0x5b4,
     USETMAXREG = 0x9c8
 };
@@ -90,12 +92,43 @@ TEST(kernels_for_fp4)
     unsetenv("JIT_GEMM_SWEEP_CLASS");
 }
 
+/* Half of them keep both factors for the next, as templates/ffma/multiply.cuh draws it. In ptxas's
+ * own order about one in twenty does. */
+TEST(ffma_keeps_the_order_of_its_products)
+{
+    enum { REUSES_BOTH_FACTORS = 3 << 2 };
+    static const char *const names[] = {"sm_86", "sm_90a"};
+    jit_gemm_options options = jit_gemm_options_init();
+    options.cache_dir = "none";
+    options.compiler = nvrtc_for_every_target();
+    jit_gemm_context *context = context_with(&options);
+    const struct problem problem = class_problem(class_named("f32-nn"), nominal_sizes[0]);
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const struct device_info device = device_with_compiler(context, names[i]);
+        struct candidates list;
+        assert_ok(candidates_list(&problem, &device, family_bit(&ffma_family), &list));
+        const struct pick pick = {(int)(class_named("f32-nn") - problem_classes), 0, list.items[0]};
+        free(list.items);
+        struct build *build = zeroed(1, sizeof *build);
+        picks_compile(context, &device, &pick, 1, build);
+        assert_ok(build->status);
+        assert_false(program_spills(&build->program));
+        const struct binary *binary = build->program.binaries[0];
+        const int all = count_in_cubin(binary, FFMA);
+        assert_true(all >= 256);
+        assert_in_range(count_with_top_bits(binary, FFMA, REUSES_BOTH_FACTORS), all / 3, all);
+        free(build);
+    }
+    jit_gemm_context_destroy(context);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(kernels_that_threads_feed),
         cmocka_unit_test(kernels_that_tma_feeds),
         cmocka_unit_test(kernels_for_fp4),
+        cmocka_unit_test(ffma_keeps_the_order_of_its_products),
     };
     return RUN_TESTS(tests);
 }
