@@ -29,7 +29,6 @@ static const struct {
     {"/scaled_mma", FEATURE_MMA_K8},
     {"/turing", FEATURE_MMA_K8},
     {"/mma", FEATURE_MMA_K8 | FEATURE_MFMA | FEATURE_WMMA_RDNA3 | FEATURE_WMMA_RDNA4},
-    {"/ampere", FEATURE_MMA_K8},
     {"/dmma", FEATURE_DMMA | FEATURE_MFMA},
     {"/dmfma", FEATURE_MFMA},
     {"/ffma", FEATURE_MMA},
