@@ -40,7 +40,7 @@ enum {
 };
 
 /* A kernel that gains less than this, as a geometric mean, is not worth its compiling. */
-static const double LEAST_GAIN = 0.013;
+static const double LEAST_GAIN = 0.015;
 
 /* What a size that no starter serves counts as, over its best time. */
 static const double UNSERVED = 1e6;
