@@ -335,10 +335,49 @@ TEST(scratch_stays_within_its_limit_however_large_k_is)
     }
 }
 
+/* Of a few candidates for Hopper, swapped or not, how many fill their edges with zeros. */
+static int count_filling(int64_t m, bool swapped)
+{
+    enum { LOOKED_AT = 12 };
+    jit_gemm_args shape = jit_gemm_init(m, 8000, 4096, JIT_GEMM_BF16);
+    shape.b.layout = JIT_GEMM_COL_MAJOR;
+    struct call call;
+    struct device_info device;
+    struct candidates list;
+    assert_ok(call_describe(&shape, &call));
+    assert_ok(target_device("sm_90a", &device));
+    assert_ok(candidates_list(&call.problem, &device, ALL_FAMILIES, &list));
+    int seen = 0, filling = 0;
+    for (int i = 0; i < list.count && seen < LOOKED_AT; i++) {
+        if (list.items[i].swapped != swapped)
+            continue;
+        struct plan plan;
+        struct source sources[PLAN_MAX_STEPS];
+        assert_ok(candidate_compose(&list.items[i], &call.problem, &device, &plan, sources));
+        seen++;
+        for (int step = 0; step < plan.step_count; step++) {
+            filling += strstr(sources[step].text, "FILLS_EDGES = 1") != NULL;
+            source_free(&sources[step]);
+        }
+    }
+    free(list.items);
+    return filling;
+}
+
+/* Tiles may fit 256 rows exactly, but their plan also serves 193, where zeros would slow it. */
+TEST(edges_are_filled_only_if_the_whole_bucket_can_afford_it)
+{
+    for (int swapped = 0; swapped < 2; swapped++) {
+        assert_int_equal(count_filling(256, swapped), 0);
+        assert_true(count_filling(8192, swapped) > 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_prepared_range_needs_nothing_more),
+        cmocka_unit_test(edges_are_filled_only_if_the_whole_bucket_can_afford_it),
         cmocka_unit_test(a_range_covers_the_alignments_that_it_produces),
         cmocka_unit_test(exact_sizes_have_plans_of_their_own),
         cmocka_unit_test(all_sizes_may_share_a_plan),

@@ -34,23 +34,32 @@ static struct factor block_factor(const struct problem *p, const struct tiling *
     return f;
 }
 
+/* The share of the tiles' lines along a size that lie past its end, at worst in its bucket. */
+static double empty_share(struct problem p, enum size which, int64_t step)
+{
+    const int64_t size = *problem_size(&p, which);
+    if (!problem_varies(&p, which))
+        return 1 - (double)size / (double)round_up(size, step);
+    return (double)step / (double)round_up(bucket_bottom(size), step);
+}
+
 /* Lines past an operand's end that are not loaded keep old values, which cost more power to
  * multiply than zeros do. So TMA fills them, if there are few enough for L2 to serve at its ease.
  */
 static bool fills_edges(const struct multiply *multiply, const struct tiling *t)
 {
-    const double most_lines_per_cycle = 1.5;
+    const double most_lines_per_cycle = 2;
     const struct problem *p = &multiply->problem;
-    if (t->accumulator_buffers || t->tile_m == 64 || p->varying || p->ragged || p->gather ||
-        wgmma_converts(p) || wgmma_unaligned_lines(p, t) || wgmma_loads_halves_apart(p, t))
+    if (t->accumulator_buffers || t->tile_m == 64 || p->varying == JIT_GEMM_VARY_ALL || p->ragged ||
+        p->gather || wgmma_converts(p) || wgmma_unaligned_lines(p, t) ||
+        wgmma_loads_halves_apart(p, t))
         return false;
     /* The producer would hold the places of all these boxes, and spill. */
     if (!problem_a_is_k_major(p) && !problem_b_is_k_major(p) && t->tile_m + t->tile_n > 384)
         return false;
-    const int64_t m = round_up(p->m, (int64_t)t->tile_m * t->cluster_m);
-    const int64_t n = round_up(p->n, (int64_t)t->tile_n * t->cluster_n);
     const double in_a_tile =
-        t->tile_m * (1 - (double)p->m / (double)m) + t->tile_n * (1 - (double)p->n / (double)n);
+        t->tile_m * empty_share(*p, SIZE_M, (int64_t)t->tile_m * t->cluster_m) +
+        t->tile_n * empty_share(*p, SIZE_N, (int64_t)t->tile_n * t->cluster_n);
     const double step_cycles = t->tile_m * t->tile_n / 32.0;
     return in_a_tile > 0 &&
            multiply->multiprocessors * in_a_tile / step_cycles <= most_lines_per_cycle;
