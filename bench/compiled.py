@@ -183,6 +183,7 @@ def llama_decode(contender: Contender, layers: int | None, int4: bool = False) -
         jitgemm.torch.swap_linear(model, "int4", group=INT4_GROUP)
     elif int4:
         to_stock_int4(model)
+    torch.cuda.empty_cache()  # the other contenders need what the bf16 weights took
     return decode(model, contender)
 
 
