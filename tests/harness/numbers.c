@@ -183,6 +183,8 @@ double load_element(jit_gemm_dtype dtype, const void *elements, int64_t index)
         return ((const double *)elements)[index];
     if (dtype == JIT_GEMM_F32)
         return ((const float *)elements)[index];
+    if (dtype == JIT_GEMM_I32)
+        return ((const int32_t *)elements)[index];
     if (element_bits(dtype) <= 8)
         return load_narrow(dtype, elements, index);
     const uint32_t bits = ((const uint16_t *)elements)[index];

@@ -82,17 +82,10 @@ struct image {
     char *bytes, *elements;
 };
 
-static double exact_element(jit_gemm_dtype dtype, const void *elements, int64_t index)
-{
-    if (dtype == JIT_GEMM_I32)
-        return ((const int32_t *)elements)[index];
-    return load_element(dtype, elements, index);
-}
-
 static double image_at(const struct image *image, int64_t item, int64_t row, int64_t column)
 {
     const struct layout *layout = &image->layout;
-    return exact_element(layout->dtype, image->elements, index_in(layout, item, row, column));
+    return load_element(layout->dtype, image->elements, index_in(layout, item, row, column));
 }
 
 static char *poisoned(int64_t bytes)
@@ -543,7 +536,7 @@ static bool elements_are_right(struct product *product, char *elements)
         for (int64_t row = 0; row < d.rows; row++) {
             for (int64_t column = 0; column < d.columns; column++, low++, high++) {
                 int64_t index = index_in(&d, item, row, column);
-                const double value = exact_element(d.dtype, elements, index);
+                const double value = load_element(d.dtype, elements, index);
                 const bool in_a_group = !(*low > *high);
                 if (!in_a_group &&
                     memcmp(elements + index * size, before + index * size, (size_t)size) != 0)
