@@ -107,7 +107,8 @@ static void assert_unforeseen_calls_served(jit_gemm_origin origin)
 
 TEST(one_plan_serves_other_sizes_batches_alignments_and_limits)
 {
-    jit_gemm_args foreseen = attention(5, 5, 32, 12);
+    /* Too large for `tiny`, whose kernels serve only the sizes that they were made for. */
+    jit_gemm_args foreseen = attention(197, 197, 96, 12);
     foreseen.a.data = one_element_in(JIT_GEMM_BF16);
     stock_plan(&foreseen);
     assert_unforeseen_calls_served(JIT_GEMM_ORIGIN_NEAREST);
