@@ -6,6 +6,7 @@ endif
 harness = static_library(
   'harness',
   'harness/classes.c',
+  'harness/cubin.c',
   'harness/force.c',
   'harness/gpu.c',
   'harness/indices.c',

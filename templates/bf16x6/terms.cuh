@@ -32,6 +32,12 @@ DEVICE void read_along_k(stage_ring at, unsigned line, unsigned k, float (&to)[C
     }
 }
 
+DEVICE void release(stage_ring at)
+{
+    fence_for_async_units();
+    arrive_as_warp(at.empty());
+}
+
 // One thread takes a column of B from a stage to a slot.
 DEVICE void split_column(stage_ring from, slot_ring to, unsigned column)
 {
@@ -43,7 +49,7 @@ DEVICE void split_column(stage_ring from, slot_ring to, unsigned column)
 #pragma unroll
         for (int k = 0; k < TILE_K; k++)
             values[k] = *value_at<false>(from, column, k);
-    arrive_as_warp(from.empty());
+    release(from);
 
     barrier_wait(to.empty(), to.phase ^ 1);
 #pragma unroll
@@ -81,7 +87,6 @@ struct fragments {
                 for (int i = 0; i < 8; i++)
                     values[row][i] =
                         *value_at<true>(from, top + 8 * row, first_k_of(t, i / 2) + i % 2);
-        arrive_as_warp(from.empty());
 #pragma unroll
         for (int quarter = 0; quarter < 4; quarter++)
 #pragma unroll
@@ -93,6 +98,7 @@ struct fragments {
 #pragma unroll
         for (int i = 0; i < 2 * TERMS; i++) // or else the last are made between instructions
             pin(of[i / 2][i % 2]);
+        release(from);
     }
 
     // Tensor cores cut off what lies far below the sum so far, so the smallest products go first.

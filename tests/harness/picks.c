@@ -7,7 +7,6 @@
 #include "jit/run/compile.h"
 #include "tests/harness/rig.h"
 
-#include <elf.h>
 #include <inttypes.h>
 #include <regex.h>
 
@@ -245,28 +244,6 @@ struct pick_text pick_text(const struct pick *pick)
              candidate_name(&pick->candidate).text, problem_classes[pick->class].name, sizes->m,
              sizes->n, sizes->k);
     return out;
-}
-
-int count_in_cubin(const struct binary *binary, unsigned opcode)
-{
-    return count_with_top_bits(binary, opcode, 0);
-}
-
-int count_with_top_bits(const struct binary *binary, unsigned opcode, uint8_t bits)
-{
-    const uint8_t *file = binary->code;
-    Elf64_Ehdr header;
-    memcpy(&header, file, sizeof header);
-    int count = 0;
-    for (size_t s = 0; s < header.e_shnum; s++) {
-        Elf64_Shdr section;
-        memcpy(&section, file + header.e_shoff + s * sizeof section, sizeof section);
-        const uint8_t *code = file + section.sh_offset;
-        for (size_t i = 0; section.sh_flags & SHF_EXECINSTR && i < section.sh_size; i += 16)
-            count += (unsigned)((code[i + 1] & 0xf) << 8 | code[i]) == opcode &&
-                     (code[i + 15] & bits) == bits;
-    }
-    return count;
 }
 
 struct problem class_conversion(const char *class, enum conversion conversion)

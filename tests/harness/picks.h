@@ -39,13 +39,6 @@ struct problem class_problem(const struct problem_class *class, struct sizes siz
 void picks_compile(jit_gemm_context *context, const struct device_info *device,
                    const struct pick *picks, int count, struct build *builds);
 
-/* In a binary for an NVIDIA card. An instruction is 16 aligned bytes, and starts with its opcode.
- */
-int count_in_cubin(const struct binary *binary, unsigned opcode);
-
-/* Only those that have these bits in their last byte, where the flags for reuse are. */
-int count_with_top_bits(const struct binary *binary, unsigned opcode, uint8_t bits);
-
 struct pick_text {
     char text[CANDIDATE_NAME_SIZE + 112];
 };

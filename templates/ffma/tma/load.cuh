@@ -63,9 +63,7 @@ struct feeder {
     MEMBER void fill(unsigned warp)
     {
         if (warp == (unsigned)k / TILE_K % (THREADS / 32) && k < k_end && elected()) {
-            // Threads have written there, in turning or in adding up their parts.
-            if constexpr (SQUARES > 0 || WARPS_K > 1)
-                fence_for_async_units();
+            fence_for_async_units();
             barrier_arrive_expecting(at.barrier(), loader<true>::BYTES + loader<false>::BYTES);
             a.load(at, k);
             b.load(at, k);

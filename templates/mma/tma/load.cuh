@@ -101,6 +101,7 @@ DEVICE void produce(const arguments &args, const tensor_maps &maps, task_list &t
                 let_later_kernels_start();
             barrier_wait(at.empty(), at.phase ^ 1);
             if (elected()) {
+                fence_for_async_units();
                 barrier_arrive_expecting(at.full(), a.bytes() + b.bytes());
                 a.load(at, k);
                 b.load(at, k);

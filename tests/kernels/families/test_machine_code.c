@@ -1,6 +1,7 @@
 /* What can be checked of the mma family, turing and ffma without a card: their machine code. */
 #include "jit/api/context.h"
 #include "jit/kernels/listing.h"
+#include "tests/harness/cubin.h"
 #include "tests/harness/picks.h"
 #include "tests/harness/rig.h"
 
@@ -11,6 +12,7 @@ enum {
     OMMA = 0x47f,
     IMMA = 0x237,
     FFMA = 0x223,
+    SYNCS_WAIT = 0x5a7,
     UTMALDG = 0x5b4,
     USETMAXREG = 0x9c8
 };
@@ -38,6 +40,8 @@ static void assert_sound(const struct pick *pick, const struct build *build)
     if (found < wanted)
         fail_test("%s has %d matrix instructions, not %d", pick_text(pick).text, found, wanted);
     assert_int_equal(count_in_cubin(binary, UTMALDG) >= 2, t->by_tma);
+    /* An empty stage may still have reads on their way. */
+    assert_int_equal(is_fenced_in_cubin(binary, SYNCS_WAIT, UTMALDG), t->by_tma);
     /* The compiler drops these if a load by TMA becomes a call. */
     const bool has_idle_warps =
         build->program.plan.steps[step].threads > 32 * (tiling_warps(t) + 1);

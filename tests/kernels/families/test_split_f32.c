@@ -1,5 +1,6 @@
 /* JIT_GEMM_SPLIT_F32 against plain f32, by their distances from sums in f64. */
 #include "jit/kernels/listing.h"
+#include "tests/harness/cubin.h"
 #include "tests/harness/force.h"
 #include "tests/harness/picks.h"
 
@@ -245,8 +246,10 @@ TEST(only_the_flag_allows_it_and_only_for_a_long_enough_k)
     }
 }
 
-TEST(it_compiles_with_no_spill_and_no_serialised_instruction)
+/* Without a fence, TMA may refill a stage before a warp that has released it has its values. */
+TEST(it_compiles_with_its_fences_and_no_spill_or_serialised_instruction)
 {
+    enum { LDS = 0x984, SYNCS_ARRIVE = 0x9a7 };
     static const char *const variables[] = {"JIT_GEMM_TEST_NVRTC_12", "JIT_GEMM_TEST_NVRTC_12_8",
                                             "JIT_GEMM_TEST_NVRTC_13"};
     static const char *const classes[] = {"split-f32-nn", "split-f32-nt-batch",
@@ -267,6 +270,7 @@ TEST(it_compiles_with_no_spill_and_no_serialised_instruction)
         assert_ok(builds_compile(&context->compilers, &device, &problem, build, 1, NULL));
         assert_ok(build->status);
         assert_false(program_spills(&build->program));
+        assert_true(is_fenced_in_cubin(build->program.binaries[0], LDS, SYNCS_ARRIVE));
         jit_gemm_context_destroy(context);
     }
     free(build);
@@ -279,7 +283,7 @@ int main(void)
         cmocka_unit_test(its_error_is_no_worse_than_plain_f32s),
         cmocka_unit_test(the_terms_of_any_value_add_up_to_it),
         cmocka_unit_test(only_the_flag_allows_it_and_only_for_a_long_enough_k),
-        cmocka_unit_test(it_compiles_with_no_spill_and_no_serialised_instruction),
+        cmocka_unit_test(it_compiles_with_its_fences_and_no_spill_or_serialised_instruction),
     };
     const struct CMUnitTest first[] = {tests[0]};
     return getenv("JIT_GEMM_SWEEP_ONLY") ? RUN_TESTS(first) : RUN_TESTS(tests);

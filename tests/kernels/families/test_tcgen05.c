@@ -3,6 +3,7 @@
 #include "jit/api/context.h"
 #include "jit/kernels/compose.h"
 #include "jit/kernels/listing.h"
+#include "tests/harness/cubin.h"
 #include "tests/harness/picks.h"
 #include "tests/harness/rig.h"
 
