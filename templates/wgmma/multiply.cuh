@@ -6,10 +6,11 @@
 #include "templates/wgmma/weights.cuh"
 
 // Does each step wait for the tensor cores, and release its own stage? If not, the next step
-// releases it, and the caller the last. Many unaligned lines take longer to load than to multiply,
-// so there it is the producer that must never wait.
-constexpr bool RELEASES_AT_ONCE = PROMOTES || A_UNALIGNED * A_LINES + B_UNALIGNED * B_LINES > 128;
+// releases it, and the caller the last. Unaligned lines take longer to load than to multiply, so
+// there it is the producer that must never wait.
+constexpr bool RELEASES_AT_ONCE = PROMOTES || HAS_UNALIGNED;
 
+// What a warp has read of TMA's boxes has been multiplied by now, so this needs no fence.
 DEVICE void release(ring at)
 {
     if (PROMOTES || CONVERTS) // every lane must have read its scales and weights
