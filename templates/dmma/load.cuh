@@ -37,22 +37,22 @@ template <bool IS_A> struct loader {
 
     MEMBER void start(int stage)
     {
-        const int inside = 8 * greater(lesser(length, PIECE), 0);
         const double *source = from;
 #pragma unroll
         for (int i = 0; i < COPIES; i++, source += APART * ld) {
-            const int bytes = i * APART < lines ? inside : 0;
+            const bool is_inside = i * APART < lines && length > 0;
 #if HAS_ASYNC_COPY
-            if constexpr (WHOLE)
-                start_whole_copy<8 * PIECE>(byte_of(stage, i), source,
-                                            i * APART < lines && length > 0);
-            else
-                start_copy(byte_of(stage, i), source, bytes);
+            if (WHOLE || PIECE == 1 || length != 1) {
+                start_whole_copy<8 * PIECE>(byte_of(stage, i), source, is_inside);
+            } else {
+                start_whole_copy<8>(byte_of(stage, i), source, is_inside);
+                start_whole_copy<8>(byte_of(stage, i) + 8, source, false);
+            }
 #else
             held[i][0] = held[i][PIECE - 1] = 0;
-            if (bytes > 0) {
+            if (is_inside) {
                 held[i][0] = source[0];
-                held[i][PIECE - 1] = WHOLE || bytes == 16 ? source[PIECE - 1] : 0;
+                held[i][PIECE - 1] = WHOLE || length >= PIECE ? source[PIECE - 1] : 0;
             }
 #endif
         }

@@ -118,12 +118,15 @@ template <bool IS_A> struct loader {
 #pragma unroll
                 for (int at = 0; at < 4; at++)
                     held[i].at[at] = at < count ? source[at] : 0;
-            } else if constexpr (PIECE == 4) {
-                start_copy(byte, (const char *)source, 4 * count);
-            } else if (count) {
-                start_piece<4>(byte, (const char *)source);
+            } else if (count == PIECE) {
+                start_piece<4 * PIECE>(byte, (const char *)source);
             } else {
-                *(float *)(shared + byte) = 0;
+#pragma unroll
+                for (int at = 0; at < PIECE; at++)
+                    if (at + 1 < PIECE && at < count)
+                        start_piece<4>(byte + 4 * at, (const char *)(source + at));
+                    else
+                        ((float *)(shared + byte))[at] = 0;
             }
         });
     }

@@ -10,3 +10,10 @@ template <int PENDING> DEVICE void wait_for_copies()
 {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
+
+// Keeps what follows from a value from being worked out before a loop, and held in registers.
+DEVICE unsigned not_hoisted(unsigned value)
+{
+    asm volatile("" : "+r"(value));
+    return value;
+}

@@ -10,3 +10,8 @@ template <int PENDING> DEVICE void wait_for_copies()
 {
     emulate(PTX_CP_ASYNC_WAIT, PENDING);
 }
+
+DEVICE unsigned not_hoisted(unsigned value)
+{
+    return value;
+}

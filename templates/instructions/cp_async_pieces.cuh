@@ -25,15 +25,6 @@ template <int SIZE> DEVICE void start_piece(int to, const char *from)
                      : "memory");
 }
 
-// Fills 16 bytes: the first `bytes` from global memory, and the rest with zeros.
-DEVICE void start_short_piece(int to, const char *from, int bytes)
-{
-    const unsigned address = shared_start() + to;
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
-                 "r"(bytes)
-                 : "memory");
-}
-
 // Brings whole pieces of 16 bytes to L2. It is safe before wait_for_earlier_kernels.
 DEVICE void prefetch_pieces(const char *from, int bytes)
 {

@@ -6,11 +6,6 @@ template <int SIZE> DEVICE void start_piece(int to, const char *from)
     emulate(PTX_CP_ASYNC, shared_address(shared + to), (word)from, SIZE, SIZE);
 }
 
-DEVICE void start_short_piece(int to, const char *from, int bytes)
-{
-    emulate(PTX_CP_ASYNC, shared_address(shared + to), (word)from, bytes, 16);
-}
-
 DEVICE void prefetch_pieces(const char *from, int bytes)
 {
 }

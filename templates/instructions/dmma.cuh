@@ -9,13 +9,6 @@ DEVICE unsigned shared_address(int offset)
     return (unsigned)__cvta_generic_to_shared(shared) + offset;
 }
 
-DEVICE void start_copy(int to, const double *from, int bytes)
-{
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                 "l"(from), "r"(bytes)
-                 : "memory");
-}
-
 template <int SIZE> DEVICE void start_whole_copy(int to, const double *from, bool is_inside)
 {
     if constexpr (SIZE == 16)

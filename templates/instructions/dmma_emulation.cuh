@@ -2,12 +2,7 @@
 #include "templates/common/types.cuh"
 #include "templates/instructions/cp_async_emulation.cuh"
 
-// Fills 16 bytes of shared memory: the first `bytes` from global memory, and the rest with zeros.
-DEVICE void start_copy(int to, const double *from, int bytes)
-{
-    emulate(PTX_CP_ASYNC, shared_address(shared + to), (word)from, bytes);
-}
-
+// Fills SIZE bytes of shared memory, from global memory or else with zeros.
 template <int SIZE> DEVICE void start_whole_copy(int to, const double *from, bool is_inside)
 {
     emulate(PTX_CP_ASYNC, shared_address(shared + to), (word)from, is_inside ? SIZE : 0, SIZE);

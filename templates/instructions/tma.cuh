@@ -16,13 +16,6 @@ DEVICE const char *shared_pointer(unsigned address)
     return (const char *)__cvta_shared_to_generic(address);
 }
 
-// Keeps what follows from a value from being worked out before a loop, and held in registers.
-DEVICE unsigned not_hoisted(unsigned value)
-{
-    asm volatile("" : "+r"(value));
-    return value;
-}
-
 // Keeps the compiler from moving a use of the accumulators across a wait for the tensor cores.
 template <int COUNT> DEVICE void pin(float (&accumulators)[COUNT])
 {
@@ -202,7 +195,8 @@ DEVICE void barrier_wait_for_cluster(unsigned barrier, unsigned parity)
 
 // ---- TMA ----
 
-// Orders ordinary accesses to shared memory before TMA's and the tensor cores'.
+// Orders ordinary accesses to shared memory before TMA's and the tensor cores'. Reads need it too,
+// unless their values have been used: an arrival on an mbarrier can overtake them.
 DEVICE void fence_for_async_units()
 {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

@@ -3,11 +3,6 @@
 #include "templates/instructions/cp_async_emulation.cuh"
 #include "templates/instructions/tma_operands.cuh"
 
-DEVICE unsigned not_hoisted(unsigned value)
-{
-    return value;
-}
-
 template <class T, int COUNT> DEVICE void pin(T (&)[COUNT])
 {
 }
@@ -149,8 +144,9 @@ DEVICE unsigned long long cache_policy(bool)
     return 0;
 }
 
-DEVICE void box_prefetch(const tensor_map &, box, unsigned long long)
+DEVICE void box_prefetch(const tensor_map &map, box at, unsigned long long)
 {
+    emulate(PTX_BULK_TENSOR_PREFETCH, 0, (word)&map, (word)&at);
 }
 
 template <int BLOCKS>

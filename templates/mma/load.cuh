@@ -3,6 +3,7 @@
 // An aligned operand is copied asynchronously, where the target can. Otherwise the pieces wait in
 // registers while a step is multiplied.
 #include "templates/common/indices.cuh"
+#include "templates/common/short_piece.cuh"
 #include "templates/mma/layout.cuh"
 
 // Reads only the first `bytes`.
@@ -92,18 +93,31 @@ template <bool IS_A> struct loader {
         return LOADS_EARLY ? SLICES - 1 : i * (SLICES - 1) / COPIES;
     }
 
+    MEMBER int bytes_inside() const
+    {
+        const int elements = WHOLE ? (length > 0) * PIECE : greater(lesser(length, PIECE), 0);
+        return divide_up(elements, 8 / lesser(BITS<TYPE>, 8)) * BYTES<TYPE>;
+    }
+
+    // If so, cp.async fills the piece with zeros in any line that may be the operand's last.
+    MEMBER bool is_short() const
+    {
+        return !WHOLE && !THROUGH_REGISTERS && length > 0 && length < PIECE;
+    }
+
     // Starts those of a step's copies that go with this slice.
     MEMBER void fetch(int stage, int slice)
     {
-        const int elements = WHOLE ? (length > 0) * PIECE : greater(lesser(length, PIECE), 0);
-        const int inside = divide_up(elements, 8 / lesser(BITS<TYPE>, 8)) * BYTES<TYPE>;
+        const int inside = bytes_inside();
 #pragma unroll
         for (int i = 0; i < COPIES; i++) {
             if (slice_of(i) != slice || !has_copy(i))
                 continue;
             const char *source =
                 from + (IS_GATHERED<IS_A> ? greater(gathered[i], 0) : i * APART) * ld_bytes;
-            const int bytes = has_line(i) ? inside : 0;
+            const bool is_copied =
+                IS_GATHERED<IS_A> ? has_line(i) && !is_short() : i * APART < lines - is_short();
+            const int bytes = is_copied ? inside : 0;
             if constexpr (THROUGH_REGISTERS)
                 held[i] = load_piece<TYPE, UNALIGNED>(source, bytes);
 #if HAS_ASYNC_COPY
@@ -115,8 +129,39 @@ template <bool IS_A> struct loader {
         }
     }
 
+#if HAS_ASYNC_COPY
+    MEMBER void overwrite_zeros(int stage, int further, int row) const
+    {
+        const unsigned thread = not_hoisted(threadIdx.x), own = thread / to::PIECES + further;
+        if (own < to::LINES)
+            copy_short_piece(shared + stage + to::at(own, thread % to::PIECES * 16),
+                             from + (int)not_hoisted(row) * ld_bytes, bytes_inside());
+    }
+
+    MEMBER void copy_short_pieces(int stage) const
+    {
+        const int last = (int)not_hoisted(lines) - 1;
+        if (!IS_GATHERED<IS_A> && (last < 0 || last >= to::LINES || last % APART != 0))
+            return;
+        commit_copies();
+        wait_for_copies<0>();
+        if constexpr (IS_GATHERED<IS_A>) {
+#pragma unroll
+            for (int i = 0; i < COPIES; i++)
+                if (has_line(i))
+                    overwrite_zeros(stage, i * APART, gathered[i]);
+        } else {
+            overwrite_zeros(stage, last, last);
+        }
+    }
+#endif
+
     MEMBER void end_step(int stage)
     {
+#if HAS_ASYNC_COPY
+        if (is_short())
+            copy_short_pieces(stage);
+#endif
         if constexpr (THROUGH_REGISTERS) {
 #pragma unroll
             for (int i = 0; i < COPIES; i++)

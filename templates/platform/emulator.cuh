@@ -52,10 +52,10 @@ enum emulated_instruction {
     PTX_TCGEN05_ST,         // tensor address, pointer to 4 registers (the shape 16x128b, twice)
     PTX_TCGEN05_WAIT_ST,
     PTX_CP_ASYNC_ARRIVE, // barrier, which counts the arrival among those that it was set up for
-    // As PTX_TCGEN05_MMA_STORED. In the high halves of the two tensor addresses are those of A's
-    // and
-    // B's scales, and in that of the instruction descriptor the length of a block.
+    // As PTX_TCGEN05_MMA_STORED. The high halves of the two tensor addresses hold those of A's and
+    // B's scales, and that of the instruction descriptor holds the length of a block.
     PTX_TCGEN05_MMA_SCALED,
+    PTX_BULK_TENSOR_PREFETCH, // 0, map, pointer to 3 coordinates
 };
 
 // A shared address is its block's rank in the cluster, over an offset. CUDA keeps the first bytes.

@@ -130,8 +130,15 @@ template <int WHICH> struct span {
 
     MEMBER void load_end(const share &own) const
     {
-        if (IS_RAGGED && own.left > 0)
-            start_short_piece(own.local, own.global, own.left);
+        if (IS_RAGGED && own.left > 0) {
+#pragma unroll
+            for (int byte = 0; byte < 12; byte += 4)
+                if (byte + 4 <= own.left)
+                    start_piece<4>(own.local + byte, own.global + byte);
+            if (const int last = own.left - 2; SIZE == 2 && last % 4 == 0)
+                *(unsigned short *)staged(own.local + last) =
+                    *(unsigned short *)(own.global + last);
+        }
     }
 
     MEMBER void load_portion(unsigned unit, int stage) const

@@ -3,6 +3,7 @@
 // GATHER_WARPS share out the lines, four at a time, and eight lanes copy each. The copies announce
 // their own landing, so the producer waits only for empty stages. A warp has about 60 cycles for
 // each copy, so they come in batches with no branch, and take one multiply each.
+#include "templates/common/short_piece.cuh"
 #include "templates/wgmma/patience.cuh"
 
 struct gathered_loader {
@@ -52,22 +53,38 @@ struct gathered_loader {
             const unsigned to = at.data() + OFFSET + block * B_BLOCK_BYTES + further * LINE_BYTES +
                                 (place ^ further % 8 * 16);
             const char *from = start + (unsigned long long)rows[i] * pitch + block * LINE_BYTES;
-            const bool is_inside = (int)rows[i] != NO_ROW && (WHOLE || left > block * LINE_BYTES);
-            if constexpr (WHOLE)
-                whole_piece_copy(to, from, is_inside);
-            else
-                piece_copy(to, from, is_inside ? lesser(left - block * LINE_BYTES, 16) : 0);
+            whole_piece_copy(to, from,
+                             (int)rows[i] != NO_ROW && (WHOLE || left >= block * LINE_BYTES + 16));
         }
     }
 
+    // The piece in which K ends has been filled with zeros. The tile's lines start at `first`.
+    MEMBER void copy_short_pieces(ring at, int first, int left) const
+    {
+        const int block = left / LINE_BYTES;
+        commit_copies();
+        wait_for_copies<0>();
+#pragma unroll 1
+        for (int own = line; own < width; own += APART)
+            if (const int row = (int)source_row(args, first + own); row != NO_ROW)
+                copy_short_piece(shared + at.stage * STAGE_BYTES + OFFSET + block * B_BLOCK_BYTES +
+                                     own * LINE_BYTES + ((piece ^ own) & 7) * 16,
+                                 start + row * (SWAPPED ? args.b : args.a).ld * SIZE +
+                                     block * LINE_BYTES,
+                                 left % LINE_BYTES);
+        fence_for_async_units();
+    }
+
     // Past K there are zeros. Lines past the operand's width may be left as they are, as with TMA.
-    template <bool WHOLE> MEMBER void copy(ring at, int k)
+    template <bool WHOLE> MEMBER void copy(ring at, int first_line, int k)
     {
         const int left = lesser((int)args.k - k, TILE_K) * SIZE - piece * 16;
 #pragma unroll
         for (int first = 0; first < COPIES; first += BATCH)
             if (first == 0 || warp_line + first * APART < width)
                 copy_batch<WHOLE>(at, first, left);
+        if (!WHOLE && left % LINE_BYTES > 0 && left % LINE_BYTES < 16)
+            copy_short_pieces(at, first_line, left);
         start += TILE_K * SIZE;
         if (!has_given_up())
             barrier_arrive_after_copies(at.full());

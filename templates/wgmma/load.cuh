@@ -243,18 +243,18 @@ struct producer {
     MEMBER void fill_gathered(const arguments &args, ring &at, bool had_head_start,
                               bool is_last) const
     {
-        gathered_loader gathered(args, SWAPPED ? tma_b.first : t.row,
-                                 SWAPPED ? t.column_end : t.row_end, t.k);
+        const int first = SWAPPED ? tma_b.first : t.row;
+        gathered_loader gathered(args, first, SWAPPED ? t.column_end : t.row_end, t.k);
         const int whole_steps = lesser(t.steps, ((int)args.k - t.k) / TILE_K);
         int step = 0;
 #pragma unroll 1
         for (; step < whole_steps; step++, at.advance()) {
             begin_step(at, step, had_head_start, is_last);
-            gathered.copy<true>(at, t.k + step * TILE_K);
+            gathered.copy<true>(at, first, t.k + step * TILE_K);
         }
         if (step < t.steps) {
             begin_step(at, step, had_head_start, is_last);
-            gathered.copy<false>(at, t.k + step * TILE_K);
+            gathered.copy<false>(at, first, t.k + step * TILE_K);
             at.advance();
         }
         if (is_last) { // a thread's copies must not outlive it

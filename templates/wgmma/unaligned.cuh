@@ -11,6 +11,7 @@
 //
 // Each warp looks after whole groups of 32 lines, so warps need not wait for each other. SHARERS
 // blocks need the same lines, so they take groups in turn, and send each other the finished ones.
+#include "templates/common/short_piece.cuh"
 #include "templates/wgmma/layout.cuh"
 
 // The operand's lines start OFFSET bytes into a stage, and its heads at HEADS_AT.
@@ -47,19 +48,14 @@ struct unaligned_loader {
         return OFFSET + line * LINE_BYTES + ((piece ^ line) & 7) * 16;
     }
 
-    // Fills a piece with the `left` bytes that its line still has, and then zeros. The copy
-    // instruction counts as reading all 16, so it may not be used at the end of the operand.
+    // Fills a piece with the `left` bytes that its line still has, and then zeros.
     MEMBER void copy_part(unsigned to, const char *from, int left) const
     {
-        if (from + 16 <= end) {
-            piece_copy(to, from, greater(0, lesser(left, 16)));
-            return;
-        }
-        char *piece = shared + (to - shared_address(shared));
-        *(words<4> *)piece = {};
-#pragma unroll 1
-        for (int i = 0; i < lesser(left, 16) / 2; i++)
-            store_bits<F16>(piece, i, load_bits<F16>(from, i));
+        const int bytes = greater(0, lesser(left, 16));
+        if (from + 16 <= end)
+            piece_copy(to, from, bytes);
+        else
+            copy_short_piece(shared + (to - shared_address(shared)), from, bytes);
     }
 
     // How far past a cache line one of a group's lines starts. It is the same in all of a warp's

@@ -148,8 +148,10 @@ bool problem_fits_32_bits(const struct problem *problem)
 bool promise_whole_pieces(const struct problem *p, struct factor f, term_id width,
                           struct plan_builder *builder)
 {
-    if (problem_is_quantised(p) || f.matrix->unaligned)
-        return f.matrix->layout == JIT_GEMM_INTERLEAVED_1;
+    if (f.matrix->layout == JIT_GEMM_INTERLEAVED_1)
+        return true;
+    if (f.matrix->unaligned || dtype_bits(f.matrix->dtype) < 8)
+        return false;
     const int64_t piece = WIDE_BYTES / dtype_bytes(f.matrix->dtype);
     if (problem_varies(p, f.k_major ? SIZE_K : f.across) || (f.k_major ? p->k : f.width) % piece)
         return false;

@@ -55,7 +55,7 @@ KERNEL(THREADS, RESIDENTS)(const arguments args, const GRID_CONSTANT tensor_maps
         const tile<unsigned> t = tiles[number];
         feeder feed(args, maps, t, at);
         // While the kernel ahead finishes, memory would stand idle.
-        if (warp == 1 && number == blockIdx.x && elected()) {
+        if (warp == 1 && number == blockIdx.x && feed.k < feed.k_end && elected()) {
             feed.a.prefetch(feed.k);
             feed.b.prefetch(feed.k);
         }

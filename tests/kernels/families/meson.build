@@ -39,6 +39,7 @@ counted_sweeps = {
   'dmma8': ['dmma8', '', '', 3],
   'ffma-threads': ['ffma', '', 'stages. blocks.( swap)?$', 6],
   'ffma-tma': ['ffma', '', 'tma patch.* blocks.( swap)?$', 8],
+  'ffma-tma-split': ['ffma', 'f32-n', 'tma.* split[0-9]+$', 2],
   'ffma-tma-narrow': ['ffma', 'f32-tn', 'x12x.* tma.* blocks.( swap)?$', 2],
   'mma-tabled': ['mma', 'fp4|nf4|group48', '', 6],
   'mma-int8': ['mma', 'int8', '', 5],

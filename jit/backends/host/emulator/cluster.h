@@ -247,7 +247,7 @@ void barriers_notice_exit(struct block *block);
 /* ---- In copies.c ---- */
 
 instruction_function st_async, cp_async, cp_async_commit, cp_async_wait, cp_async_arrive, bulk_copy,
-    bulk_tensor_load, bulk_tensor_store, bulk_commit, bulk_wait_read;
+    bulk_tensor_load, bulk_tensor_prefetch, bulk_tensor_store, bulk_commit, bulk_wait_read;
 
 /* Why the driver would not encode the map, or NULL. */
 const char *map_fault(const struct tensor_map *map);

@@ -24,8 +24,9 @@ void cp_async(struct thread *thread)
     if (bytes > work.bytes || (bytes > 0 && (uintptr_t)from % work.bytes != 0))
         fault(thread, "gives cp.async %d bytes at %p", (int)bytes, (const void *)from);
     work.address = (unsigned)operand(thread, 0);
-    if (bytes > 0)
-        memcpy(work.piece, from, bytes);
+    if (bytes > 0) /* compute-sanitizer counts a short copy as reading its whole piece */
+        memcpy(work.piece, from, work.bytes);
+    memset((char *)work.piece + bytes, 0, work.bytes - bytes);
     memset(own_piece(&work), POISON, work.bytes);
     queue_add(&thread->copies, work);
 }
@@ -137,22 +138,34 @@ const char *map_fault(const struct tensor_map *map)
                                           : NULL;
 }
 
-static void add_box(struct work *work)
+/* The instruction's map, if the box may start where it does. */
+static const struct tensor_map *checked_map(const struct thread *thread)
 {
-    const struct thread *thread = work->issuer;
     const struct tensor_map *map = *(const struct tensor_map **)pointer_operand(thread, 1);
     if (!map)
         fault(thread, "uses a tensor map that the launch does not have");
-    work->box.map = map;
+    const int start = *(const int *)pointer_operand(thread, 2);
+    if ((int64_t)start * map_element_bytes(map->element) % PIECE != 0)
+        fault(thread,
+              "starts a box at element %d of its lines, which is not at a multiple of 16 bytes",
+              start);
+    return map;
+}
+
+void bulk_tensor_prefetch(struct thread *thread)
+{
+    checked_map(thread);
+}
+
+static void add_box(struct work *work)
+{
+    const struct thread *thread = work->issuer;
+    const struct tensor_map *map = work->box.map = checked_map(thread);
     memcpy(work->box.at, pointer_operand(thread, 2), sizeof work->box.at);
     const unsigned width = line_bytes(map);
     work->box.swizzle = width == 32 || width == 64 || width == 128 ? width : PIECE;
     work->bytes = width * (unsigned)map->box[1];
     offset_at(thread, work->address, work->bytes, 128);
-    if ((int64_t)work->box.at[0] * map_element_bytes(map->element) % PIECE != 0)
-        fault(thread,
-              "starts a box at element %d of its lines, which is not at a multiple of 16 bytes",
-              work->box.at[0]);
 }
 
 /* The address of the box's piece that starts at this byte, before any swizzle. */

@@ -64,6 +64,7 @@ static const struct instruction {
     [PTX_CP_ASYNC_ARRIVE] = {"cp.async.mbarrier.arrive", cp_async_arrive, THREAD, 0},
     [PTX_BULK_COPY] = {"cp.async.bulk", bulk_copy, THREAD, 0},
     [PTX_BULK_TENSOR_LOAD] = {"cp.async.bulk.tensor", bulk_tensor_load, THREAD, 0},
+    [PTX_BULK_TENSOR_PREFETCH] = {"cp.async.bulk.prefetch.tensor", bulk_tensor_prefetch, THREAD, 0},
     [PTX_BULK_TENSOR_STORE] = {"cp.async.bulk.tensor", bulk_tensor_store, THREAD, 0},
     [PTX_BULK_COMMIT] = {"cp.async.bulk.commit_group", bulk_commit, THREAD, 0},
     [PTX_BULK_WAIT_READ] = {"cp.async.bulk.wait_group", bulk_wait_read, THREAD, 0},
