@@ -113,12 +113,13 @@ template <bool IS_A> struct loader {
     {
         for_each_piece(stage, [&](int i, int position, int k, int byte, const float *source) {
             const int left = depth - own_k - k;
-            const int count = left > 0 ? lesser(K_MAJOR ? left : width - position, PIECE) : 0;
+            // Not clamped, since ptxas 13.0 gets the comparison with a clamp's bound wrong.
+            const int count = K_MAJOR ? left : left > 0 ? width - position : 0;
             if constexpr (to::TURNED) {
 #pragma unroll
                 for (int at = 0; at < 4; at++)
                     held[i].at[at] = at < count ? source[at] : 0;
-            } else if (count == PIECE) {
+            } else if (count >= PIECE) {
                 start_piece<4 * PIECE>(byte, (const char *)source);
             } else {
 #pragma unroll
