@@ -13,10 +13,11 @@ DEVICE char *staged(int offset)
     return (char *)__cvta_shared_to_generic(shared_start() + offset);
 }
 
-template <int SIZE> DEVICE void start_piece(int to, const char *from)
+// Readers of one line queue up in L2, so what IS_COMMON to all blocks goes through L1.
+template <int SIZE, bool IS_COMMON = false> DEVICE void start_piece(int to, const char *from)
 {
     const unsigned address = shared_start() + to;
-    if constexpr (SIZE == 16)
+    if constexpr (SIZE == 16 && !IS_COMMON)
         asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(address), "l"(from)
                      : "memory");
     else

@@ -32,6 +32,7 @@ template <int WHICH> struct span {
     static constexpr int SIZE = room::SIZE;
     static constexpr int MOST_BYTES = ITEMS * room::MOST_LINES * room::MOST_LENGTH * SIZE;
     static constexpr bool IS_RAGGED = room::RUN < room::PIECE; // it may end inside a piece
+    static constexpr bool IS_COMMON = WALK == ALONG_M && WHICH == OF_B;
     static constexpr int NEAR = UNITS + 8; // units, which are at least a piece more than a portion
 
     char *data;
@@ -46,7 +47,7 @@ template <int WHICH> struct span {
           lines(room::lines_of(first)), length(room::length_of(first))
     {
         const bool stays =
-            WALK == ALONG_BATCH ? room::INWARD && global.batch_stride == 0 : WHICH == OF_B;
+            WALK == ALONG_BATCH ? room::INWARD && global.batch_stride == 0 : IS_COMMON;
         unit_bytes = stays ? 0 : (WALK == ALONG_BATCH ? lines : 1) * length * SIZE;
         common_bytes = stays ? lines * length * SIZE : 0;
         misfit = ((int)(long long)data & 15) | (length & (room::RUN - 1));
@@ -124,8 +125,8 @@ template <int WHICH> struct span {
 #pragma unroll
         for (int byte = 0; byte < MOST_BYTES + IS_RAGGED * 14; byte += ROUND_BYTES)
             if (byte < own.left)
-                start_piece<16>(own.local + byte + padding_before(own.first + byte),
-                                own.global + byte);
+                start_piece<16, IS_COMMON>(own.local + byte + padding_before(own.first + byte),
+                                           own.global + byte);
     }
 
     MEMBER void load_end(const share &own) const
