@@ -340,8 +340,34 @@ static void move_up(struct candidate *items, int from, int to)
     items[to] = moved;
 }
 
-/* The model errs alike on candidates of one kind, so each one taken handicaps its fellows. A long
- * epilogue may make all that fuse it spill, so the best that finishes apart is always taken. */
+static bool finishes_apart(const struct candidate *candidate)
+{
+    return candidate->finishing == APART;
+}
+
+static bool is_of_general_family(const struct candidate *candidate)
+{
+    return !candidate->family->is_made_to_measure;
+}
+
+/* Gives the best that `is_wanted` a place, the last if need be. Returns how many are then taken. */
+static int include_one(struct candidates *candidates, int taken, int most,
+                       bool (*is_wanted)(const struct candidate *), double slowest_us)
+{
+    int i = 0;
+    while (i < candidates->count && !is_wanted(&candidates->items[i]))
+        i++;
+    if (most == 1 || i < taken || i == candidates->count ||
+        candidates->items[i].estimate_us > slowest_us)
+        return taken;
+    taken = (int)min64(taken + 1, most);
+    move_up(candidates->items, i, taken - 1);
+    return taken;
+}
+
+/* The model errs alike on candidates of one kind, so each one taken handicaps its fellows. Those
+ * that are made to measure could still take every place, and a long epilogue may make all that fuse
+ * it spill. So a place is kept for one of another sort. */
 int candidates_shortlist(struct candidates *candidates, int most)
 {
     const double handicap = 1.06;
@@ -363,13 +389,6 @@ int candidates_shortlist(struct candidates *candidates, int most)
             break;
         move_up(items, best, taken);
     }
-    for (int i = 0; i < candidates->count && most > 1; i++)
-        if (items[i].finishing == APART) {
-            if (i >= taken) {
-                taken = (int)min64(taken + 1, most);
-                move_up(items, i, taken - 1);
-            }
-            break;
-        }
-    return taken;
+    taken = include_one(candidates, taken, most, is_of_general_family, 1.6 * items[0].estimate_us);
+    return include_one(candidates, taken, most, finishes_apart, INFINITY);
 }

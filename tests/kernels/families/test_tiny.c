@@ -280,6 +280,22 @@ TEST(every_target_tries_it_for_its_shapes_and_not_for_others)
     }
 }
 
+TEST(the_tuner_also_tries_a_close_rival)
+{
+    const jit_gemm_args shape = jit_gemm_init(300000, 23, 16, JIT_GEMM_F16);
+    const struct problem problem = shape_problem(&shape);
+    struct device_info device;
+    struct candidates list;
+    assert_ok(target_device("sm_90a", &device));
+    assert_ok(candidates_list(&problem, &device, ALL_FAMILIES, &list));
+    const int count = candidates_shortlist(&list, SHORT_LIST_MAX);
+    int own = 0;
+    for (int i = 0; i < count; i++)
+        own += list.items[i].family == &tiny_family;
+    free(list.items);
+    assert_in_range(own, 1, count - 1);
+}
+
 static void assert_compiles_for(const char *target, int first, int count)
 {
     jit_gemm_options options = jit_gemm_options_init();
@@ -350,6 +366,7 @@ int main(void)
         cmocka_unit_test(drawn_candidates_are_right),
         cmocka_unit_test(its_plan_fits_only_the_sizes_that_it_was_made_for),
         cmocka_unit_test(every_target_tries_it_for_its_shapes_and_not_for_others),
+        cmocka_unit_test(the_tuner_also_tries_a_close_rival),
         cmocka_unit_test(it_compiles_for_hopper),
         cmocka_unit_test(it_compiles_without_cp_async),
         cmocka_unit_test(it_compiles_for_amd),
