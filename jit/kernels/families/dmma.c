@@ -198,10 +198,10 @@ static void instantiate(const struct multiply *multiply, const struct tiling *t,
         plan_grid(builder, step_tiles_in_32_bits(builder, step, t->tile_m, t->tile_n), 1024);
     source_constant(source, "LONG_EPILOGUE", has_long_epilogue(p));
     source_constant(source, "A_WHOLE",
-                    p->a.unaligned ||
-                        promise_whole_pieces(p, factor_of(p, t, true), step->arguments.m, builder));
+                    p->a.unaligned || promise_whole_pieces(p, t, factor_of(p, t, true),
+                                                           step->arguments.m, builder));
     source_constant(source, "B_WHOLE",
-                    p->b.unaligned || promise_whole_pieces(p, factor_of(p, t, false),
+                    p->b.unaligned || promise_whole_pieces(p, t, factor_of(p, t, false),
                                                            step->arguments.n, builder));
     source_constant(source, "SHARED_BYTES", shared_bytes(p, t));
     source_constant(source, "SLICE_K", slice_k(multiply, t));

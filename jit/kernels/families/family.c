@@ -145,12 +145,15 @@ bool problem_fits_32_bits(const struct problem *problem)
     return max64(max64(p.m, p.n), p.k) <= MAX_32_BIT_SIZE && tiles <= MAX_32_BIT_SIZE;
 }
 
-bool promise_whole_pieces(const struct problem *p, struct factor f, term_id width,
-                          struct plan_builder *builder)
+bool promise_whole_pieces(const struct problem *p, const struct tiling *t, struct factor f,
+                          term_id width, struct plan_builder *builder)
 {
     if (f.matrix->layout == JIT_GEMM_INTERLEAVED_1)
         return true;
-    if (f.matrix->unaligned || dtype_bits(f.matrix->dtype) < 8)
+    /* A promise narrows the plan. Quantised tiles make one only if they have no registers to spare
+     * for a short piece. */
+    if (f.matrix->unaligned || dtype_bits(f.matrix->dtype) < 8 ||
+        (problem_is_quantised(p) && t->tile_m * t->tile_n < 64 * 64 * t->warps_m * t->warps_n))
         return false;
     const int64_t piece = WIDE_BYTES / dtype_bytes(f.matrix->dtype);
     if (problem_varies(p, f.k_major ? SIZE_K : f.across) || (f.k_major ? p->k : f.width) % piece)

@@ -213,8 +213,8 @@ term_id step_tiles(struct plan_builder *builder, const struct step *step, int ti
 
 /* Does no line of A, or of B, end inside a piece of 16 bytes? If so, the plan holds calls to that.
  */
-bool promise_whole_pieces(const struct problem *p, struct factor f, term_id width,
-                          struct plan_builder *builder);
+bool promise_whole_pieces(const struct problem *p, const struct tiling *t, struct factor f,
+                          term_id width, struct plan_builder *builder);
 
 /* Is K many times M and N? */
 bool problem_has_deep_k(const struct problem *problem);

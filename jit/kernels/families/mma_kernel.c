@@ -260,9 +260,9 @@ static void instantiate_copies(const struct multiply *multiply, const struct til
     source_constant(source, "SHARED_BYTES", shared_bytes);
     source_constant(source, "GROUP_LANES", hardware->is_amd ? 1 : 32);
     source_constant(source, "A_WHOLE",
-                    promise_whole_pieces(p, factor_of(p, t, true), step->arguments.m, builder));
+                    promise_whole_pieces(p, t, factor_of(p, t, true), step->arguments.m, builder));
     source_constant(source, "B_WHOLE",
-                    promise_whole_pieces(p, factor_of(p, t, false), step->arguments.n, builder));
+                    promise_whole_pieces(p, t, factor_of(p, t, false), step->arguments.n, builder));
     source_append(source, "#define OVERLAPS_TILES %d\n", mma_overlaps_tiles(multiply, t));
     source_append(source, "#define HAS_ASYNC_COPY %d\n", hardware->has_async_copy);
 }
