@@ -347,7 +347,7 @@ static bool finishes_apart(const struct candidate *candidate)
 
 static bool is_of_general_family(const struct candidate *candidate)
 {
-    return !candidate->family->is_made_to_measure;
+    return candidate->family && !candidate->family->is_made_to_measure;
 }
 
 /* Gives the best that `is_wanted` a place, the last if need be. Returns how many are then taken. */
