@@ -12,7 +12,7 @@
 // map of its own, after the first.
 // Where each tile has its own width, it takes as many boxes of BOX_LINES as it needs.
 template <int TYPE, bool K_MAJOR, int WIDTH, int SHARERS, int STRIDE, bool ENDS_SHORT,
-          int BOX_LINES = WIDTH, int APART = 0>
+          bool REVISITED, int BOX_LINES, int APART>
 struct tma_loader {
     static constexpr bool FITS = BOX_LINES < WIDTH;
     // A step is BLOCKS boxes of LINE bytes along K. A map of 4-bit weights counts in bytes.
@@ -87,7 +87,9 @@ struct tma_loader {
     MEMBER void prefetch(int k) const
     {
         if (is_first)
-            each_box(k, [&](int, box at) { box_prefetch(map, at, cache_policy(is_alone)); });
+            each_box(k, [&](int, box at) {
+                box_prefetch(map, at, cache_policy(is_alone && !REVISITED));
+            });
     }
 
     MEMBER void load(unsigned to, int k, unsigned barrier) const
@@ -96,7 +98,8 @@ struct tma_loader {
         const unsigned ranks = FIRST_RANKS
                                << (SHARERS == CLUSTER ? 0 : rank_in_cluster() - part * STRIDE);
         each_box(k, [&](int offset, box at) {
-            box_load<SHARERS>(to + offset, map, at, barrier, cache_policy(is_alone), ranks);
+            box_load<SHARERS>(to + offset, map, at, barrier, cache_policy(is_alone && !REVISITED),
+                              ranks);
         });
     }
 };
@@ -115,11 +118,11 @@ struct producer {
 
     const task t;
     const bool leads;
-    const tma_loader<A_TYPE, A_ROW_MAJOR, TILE_M, CLUSTER_N, CLUSTER_M, A_ENDS_SHORT, TILE_M,
-                     A_APART>
+    const tma_loader<A_TYPE, A_ROW_MAJOR, TILE_M, CLUSTER_N, CLUSTER_M, A_ENDS_SHORT, A_REVISITED,
+                     TILE_M, A_APART>
         tma_a;
-    const tma_loader<B_TYPE, !B_ROW_MAJOR, B_WIDTH, B_SHARERS, 1, B_ENDS_SHORT, B_BOX_LINES,
-                     PEERS == 1 ? B_APART : 0>
+    const tma_loader<B_TYPE, !B_ROW_MAJOR, B_WIDTH, B_SHARERS, 1, B_ENDS_SHORT, B_REVISITED,
+                     B_BOX_LINES, PEERS == 1 ? B_APART : 0>
         tma_b;
     const unaligned_loader<A_ROW_MAJOR, A_LINES, CLUSTER_N, 0, 0, A_HEADS> unaligned_a;
     const unaligned_loader<!B_ROW_MAJOR, B_LINES, B_SHARERS, A_UNALIGNED * A_LINES / CLUSTER_N / 32,

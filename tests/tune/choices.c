@@ -373,11 +373,40 @@ TEST(edges_are_filled_only_if_the_whole_bucket_can_afford_it)
     }
 }
 
+static bool revisits_a(int64_t k)
+{
+    const jit_gemm_args shape = jit_gemm_init(100000, 128, k, JIT_GEMM_BF16);
+    struct call call;
+    struct device_info device;
+    struct candidates list;
+    struct plan plan;
+    struct source sources[PLAN_MAX_STEPS];
+    assert_ok(call_describe(&shape, &call));
+    assert_ok(target_device("sm_90a", &device));
+    assert_ok(candidates_list(&call.problem, &device, ALL_FAMILIES, &list));
+    assert_ok(candidate_compose(&list.items[0], &call.problem, &device, &plan, sources));
+    assert_int_equal(plan.step_count, 1);
+    const bool revisits =
+        strstr(sources[0].text, list.items[0].swapped ? "B_REVISITED = 1" : "A_REVISITED = 1");
+    source_free(&sources[0]);
+    free(list.items);
+    return revisits;
+}
+
+TEST(short_rows_that_share_cache_lines_stay_in_l2)
+{
+    assert_true(revisits_a(200));
+    assert_false(revisits_a(40));
+    assert_false(revisits_a(256));
+    assert_false(revisits_a(8200));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_prepared_range_needs_nothing_more),
         cmocka_unit_test(edges_are_filled_only_if_the_whole_bucket_can_afford_it),
+        cmocka_unit_test(short_rows_that_share_cache_lines_stay_in_l2),
         cmocka_unit_test(a_range_covers_the_alignments_that_it_produces),
         cmocka_unit_test(exact_sizes_have_plans_of_their_own),
         cmocka_unit_test(all_sizes_may_share_a_plan),

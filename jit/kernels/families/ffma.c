@@ -137,6 +137,8 @@ static void instantiate(const struct multiply *multiply, const struct tiling *t,
                           threads_abreast(factor_of(p, t, is_a), t));
         }
     }
+    if (t->by_tma)
+        write_revisited(p, t, source);
     source_constant(source, "A_BYTES", ffma_panel(p, t, true).bytes);
     source_constant(source, "STAGE_BYTES",
                     ffma_panel(p, t, true).bytes + ffma_panel(p, t, false).bytes);

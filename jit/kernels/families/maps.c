@@ -1,5 +1,6 @@
 #include "jit/kernels/families/maps.h"
 
+#include "jit/base/util.h"
 #include "jit/problem/groups.h"
 
 static term_id bytes_of(struct plan_builder *b, term_id elements, int bits)
@@ -38,4 +39,20 @@ void map_short_tile(struct plan_builder *b, struct step *step, term_id width, in
     *last = last[-1];
     last->box[1] = term_with(b, OP_DIVIDE_UP,
                              term_of(b, OP_SUBTRACT, term_constant(b, tile), missing), sharers);
+}
+
+/* Where one line ends in the cache line in which the next begins, a tile's first step and its last
+ * both read that. Fetching it twice costs little only if lines are long. */
+static bool is_revisited(const struct problem *p, const struct tiling *t, struct factor f)
+{
+    enum { CACHE_LINE_BITS = 8 * 128, LONG_BITS = 8 * 4 * KIB };
+    const int64_t bits = dtype_bits(f.matrix->dtype);
+    return f.k_major && p->k > t->tile_k && p->k < LONG_BITS / bits &&
+           (problem_varies(p, SIZE_K) || p->k * bits % CACHE_LINE_BITS != 0);
+}
+
+void write_revisited(const struct problem *p, const struct tiling *t, struct source *source)
+{
+    source_constant(source, "A_REVISITED", is_revisited(p, t, factor_of(p, t, true)));
+    source_constant(source, "B_REVISITED", is_revisited(p, t, factor_of(p, t, false)));
 }

@@ -18,4 +18,9 @@ bool may_end_short(const struct problem *problem, struct factor factor);
 void map_short_tile(struct plan_builder *builder, struct step *step, term_id width, int tile,
                     int sharers);
 
+/* Writes A_REVISITED and B_REVISITED: must L2 keep the operand, even if one block alone reads it?
+ */
+void write_revisited(const struct problem *problem, const struct tiling *tiling,
+                     struct source *source);
+
 #endif

@@ -184,6 +184,7 @@ void wgmma_instantiate_pipeline(const struct multiply *multiply, const struct ti
     const struct problem *p = &multiply->problem;
     const int strips = wgmma_strips_per_warp(multiply, t);
     write_constants(multiply, t, source);
+    write_revisited(p, t, source);
     step->shared_bytes = wgmma_lay_out(p, t, strips, source);
     step->cluster = t->cluster_m * t->cluster_n * t->cluster_k;
 

@@ -24,6 +24,11 @@ template <bool IS_A> struct loader {
             (IS_A ? args.n <= TILE_N : args.m <= TILE_M) && (!is_broadcast || args.batch == 1);
     }
 
+    MEMBER unsigned long long policy() const
+    {
+        return cache_policy(is_alone && !(IS_A ? A_REVISITED : B_REVISITED));
+    }
+
     MEMBER box box_at(int k) const
     {
         return to::K_MAJOR ? box{k, first, item} : box{first, k, item};
@@ -35,7 +40,7 @@ template <bool IS_A> struct loader {
 #pragma unroll
         for (int i = 0; i < BOXES; i++)
             box_load<1>(start + i * SQUARES * SQUARE_BYTES, map, box_at(k + i * SQUARE),
-                        at.barrier(), cache_policy(is_alone));
+                        at.barrier(), policy());
     }
 
     // Prefetches of one line queue up behind each other, so only its first reader makes one.
@@ -43,7 +48,7 @@ template <bool IS_A> struct loader {
     {
 #pragma unroll
         for (int i = 0; i < BOXES && is_first; i++)
-            box_prefetch(map, box_at(k + i * SQUARE), cache_policy(is_alone));
+            box_prefetch(map, box_at(k + i * SQUARE), policy());
     }
 };
 

@@ -40,6 +40,11 @@ template <bool IS_A> struct box_loader {
         return boxes * lines * to::PITCH;
     }
 
+    MEMBER unsigned long long policy() const
+    {
+        return cache_policy(is_alone && !(IS_A ? A_REVISITED : B_REVISITED));
+    }
+
     MEMBER box box_at(int i, int k) const
     {
         return to::K_MAJOR ? box{(k + i * BOX_LENGTH) / PER_UNIT, first, item}
@@ -51,8 +56,7 @@ template <bool IS_A> struct box_loader {
         const unsigned start = shared_address(shared + to::START) + at.offset;
 #pragma unroll UNROLLED
         for (int i = 0; i < boxes; i++)
-            box_load<1>(start + i * to::LINES * to::PITCH, *map, box_at(i, k), at.full(),
-                        cache_policy(is_alone));
+            box_load<1>(start + i * to::LINES * to::PITCH, *map, box_at(i, k), at.full(), policy());
     }
 
     // Prefetches of one line queue up behind each other, so only its first reader makes one.
@@ -60,7 +64,7 @@ template <bool IS_A> struct box_loader {
     {
 #pragma unroll UNROLLED
         for (int i = 0; is_first && i < boxes; i++)
-            box_prefetch(*map, box_at(i, k), cache_policy(is_alone));
+            box_prefetch(*map, box_at(i, k), policy());
     }
 };
 
