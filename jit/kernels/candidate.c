@@ -24,6 +24,7 @@ unsigned candidate_kind(const struct candidate *c)
         t->patch.by_mma,
         t->patch.items && t->stages > 1,
         t->cluster_m * t->cluster_n > 4,
+        t->whole_rows,
     };
     unsigned kind = 0;
     while (families[kind] != c->family && (int)kind + 1 < family_count)

@@ -88,8 +88,6 @@ constexpr int A_ADVANCE = A_ROW_MAJOR ? 2 : LINE_BYTES, B_ADVANCE = B_ROW_MAJOR 
 //     stage              | skipped  | last |
 constexpr int BACKED_K = SKIPPED * TILE_K / 4;
 
-constexpr int STRIP_BYTES = 16 * LINE_BYTES;
-
 // Split-K moves accumulators in fragments: a warp's 16 rows by 8 columns.
 constexpr int FRAGMENT_BYTES = 16 * 8 * 4;
 
@@ -98,7 +96,8 @@ constexpr int CONSUMER_BARRIER = 1, TURN_BARRIER = 4, WIPE_BARRIER = 6, HANDOVER
               SUMS_BARRIER = 12, PATIENCE_BARRIER = 15;
 
 // D has a map for whole strips, and one for a narrower last. The host passes only those in use.
-constexpr int WIDE_STRIP = LINE_BYTES / BYTES<D_TYPE>, NARROW_STRIP = TILE_N % WIDE_STRIP;
+constexpr int WIDE_STRIP = STRIP_BYTES / 16 / BYTES<D_TYPE>, NARROW_STRIP = TILE_N % WIDE_STRIP;
+constexpr bool WHOLE_ROWS = STRIP_BYTES > 16 * LINE_BYTES;
 constexpr bool D_BY_TMA = STRIPS_PER_WARP > 0 && !D_UNALIGNED && D_TYPE != NONE;
 constexpr int A_MAP = 0, B_MAP = A_BY_TMA + A_ENDS_SHORT;
 constexpr int WIDE_MAP = B_MAP + B_BY_TMA + B_ENDS_SHORT;

@@ -74,8 +74,9 @@ DEVICE tile_epilogue<A_APART ? FINISHED : SCALED> lane_epilogue(const arguments 
     return {args, t.output, t.row + top + lane_row(), t.column + lane_column()};
 }
 
-// D is written in strips of 16 rows by up to 128 bytes. Each warp turns its strips over in shared
-// memory of its own, so it waits for no other. A column-major D must be aligned, and 16-bit.
+// D is written in strips of 16 rows by up to 128 bytes, or by the tile's width. Each warp turns its
+// strips over in shared memory of its own, so it waits for no other. A column-major D must be
+// aligned, and 16-bit.
 //
 // A multiprocessor's stores leave at only 32 bytes a cycle. So a tile's last HELD_STRIPS wait in
 // registers, and go out one at a time while the tensor cores work on the next tile.
@@ -123,7 +124,9 @@ struct strip_writer {
         });
     }
 
-    template <int COLUMNS> static MEMBER void put_down(char *strip, const finished<COLUMNS> &pairs)
+    // In a strip of WIDTH columns.
+    template <int COLUMNS, int WIDTH = COLUMNS>
+    static MEMBER void put_down(char *strip, const finished<COLUMNS> &pairs)
     {
         static_assert(D_ROW_MAJOR || STRIPS_PER_WARP == 0 || PAIR_WORDS == 1);
         const int lane = not_hoisted(threadIdx.x) % 32;
@@ -133,7 +136,7 @@ struct strip_writer {
             for (int i = 0; i < COLUMNS / 4; i += 4) {
                 const int next = i + 2 < COLUMNS / 4 ? 2 : 0; // eight last columns go down twice
                 const int column = 4 * i + lane / 16 * 4 * next + (D_ROW_MAJOR ? 0 : lane % 8);
-                store_matrices<D_ROW_MAJOR>(strip + offset_of<COLUMNS>(row, column), pairs[i].at[0],
+                store_matrices<D_ROW_MAJOR>(strip + offset_of<WIDTH>(row, column), pairs[i].at[0],
                                             pairs[i + 1].at[0], pairs[i + next].at[0],
                                             pairs[i + next + 1].at[0]);
             }
@@ -141,7 +144,7 @@ struct strip_writer {
 #pragma unroll
             for (int i = 0; i < COLUMNS / 4; i++) {
                 const int row = lane_row() + i % 2 * 8, column = lane_column() + i / 2 * 8;
-                *(words<PAIR_WORDS> *)(strip + offset_of<COLUMNS>(row, column)) = pairs[i];
+                *(words<PAIR_WORDS> *)(strip + offset_of<WIDTH>(row, column)) = pairs[i];
             }
         }
     }
@@ -185,19 +188,21 @@ struct strip_writer {
                 *(const words<4> *)(strip + offset_of<COLUMNS>(row, column));
     }
 
-    template <int COLUMNS>
-    MEMBER void send(const arguments &args, const tensor_maps &maps, const finished<COLUMNS> &pairs,
-                     destination to)
+    // The warp's next, once TMA has done with it.
+    MEMBER char *take_strip()
     {
-        if (RAGGED_N && to.at.x >= to.column_end)
-            return;
         char *strip = shared + STRIPS + (warp * STRIPS_PER_WARP + next) * STRIP_BYTES;
         next = next + 1 == STRIPS_PER_WARP ? 0 : next + 1;
         if (!D_UNALIGNED && elected())
             box_stores_wait<(STRIPS_PER_WARP > 0 ? STRIPS_PER_WARP - 1 : 0)>();
         __syncwarp();
-        put_down<COLUMNS>(strip, pairs);
+        return strip;
+    }
 
+    template <int COLUMNS>
+    static MEMBER void store(const arguments &args, const tensor_maps &maps, const char *strip,
+                             destination to)
+    {
         // TMA would not stop where a group does.
         const bool without_tma = D_UNALIGNED || (RAGGED_M && to.at.y + 16 > to.row_end) ||
                                  (RAGGED_N && to.at.x + COLUMNS > to.column_end);
@@ -215,6 +220,31 @@ struct strip_writer {
                           shared_address(strip));
             box_stores_commit(); // even of none, since the wait above counts strips
         }
+    }
+
+    template <int COLUMNS>
+    MEMBER void send(const arguments &args, const tensor_maps &maps, const finished<COLUMNS> &pairs,
+                     destination to)
+    {
+        if (RAGGED_N && to.at.x >= to.column_end)
+            return;
+        char *strip = take_strip();
+        put_down<COLUMNS>(strip, pairs);
+        store<COLUMNS>(args, maps, strip, to);
+    }
+
+    // A part at a time, since registers could not hold it all beside the accumulators.
+    template <int START = 0>
+    static MEMBER void
+    put_down_whole_rows(const arguments &args, const task &t, const tile_vectors &vectors,
+                        const slab_accumulators &accumulators, int top, char *strip)
+    {
+        constexpr int COLUMNS = TILE_N - START < 32 ? TILE_N - START : 32;
+        finished<COLUMNS> pairs;
+        finish_strip<COLUMNS>(args, t, vectors, accumulators, top, START, pairs);
+        put_down<COLUMNS, TILE_N>(strip + START * BYTES<D_TYPE>, pairs);
+        if constexpr (START + COLUMNS < TILE_N)
+            put_down_whole_rows<START + COLUMNS>(args, t, vectors, accumulators, top, strip);
     }
 
     // The others move up, since registers cannot be indexed.
@@ -252,6 +282,11 @@ struct strip_writer {
         };
         if (t.row + top >= args.m)
             return;
+        if constexpr (WHOLE_ROWS) {
+            char *strip = take_strip();
+            put_down_whole_rows(args, t, vectors, accumulators, top, strip);
+            return store<TILE_N>(args, maps, strip, from(0));
+        }
 #pragma unroll
         for (int strip = 0; strip < sent; strip++) {
             finished<WIDE_STRIP> pairs;

@@ -335,6 +335,16 @@ TEST(scratch_stays_within_its_limit_however_large_k_is)
     }
 }
 
+static struct candidates list_for_hopper(jit_gemm_args shape, struct call *call,
+                                         struct device_info *device)
+{
+    struct candidates list;
+    assert_ok(call_describe(&shape, call));
+    assert_ok(target_device("sm_90a", device));
+    assert_ok(candidates_list(&call->problem, device, ALL_FAMILIES, &list));
+    return list;
+}
+
 /* Of a few candidates for Hopper, swapped or not, how many fill their edges with zeros. */
 static int count_filling(int64_t m, bool swapped)
 {
@@ -343,10 +353,7 @@ static int count_filling(int64_t m, bool swapped)
     shape.b.layout = JIT_GEMM_COL_MAJOR;
     struct call call;
     struct device_info device;
-    struct candidates list;
-    assert_ok(call_describe(&shape, &call));
-    assert_ok(target_device("sm_90a", &device));
-    assert_ok(candidates_list(&call.problem, &device, ALL_FAMILIES, &list));
+    struct candidates list = list_for_hopper(shape, &call, &device);
     int seen = 0, filling = 0;
     for (int i = 0; i < list.count && seen < LOOKED_AT; i++) {
         if (list.items[i].swapped != swapped)
@@ -378,12 +385,9 @@ static bool revisits_a(int64_t k)
     const jit_gemm_args shape = jit_gemm_init(100000, 128, k, JIT_GEMM_BF16);
     struct call call;
     struct device_info device;
-    struct candidates list;
     struct plan plan;
     struct source sources[PLAN_MAX_STEPS];
-    assert_ok(call_describe(&shape, &call));
-    assert_ok(target_device("sm_90a", &device));
-    assert_ok(candidates_list(&call.problem, &device, ALL_FAMILIES, &list));
+    struct candidates list = list_for_hopper(shape, &call, &device);
     assert_ok(candidate_compose(&list.items[0], &call.problem, &device, &plan, sources));
     assert_int_equal(plan.step_count, 1);
     const bool revisits =
@@ -393,7 +397,7 @@ static bool revisits_a(int64_t k)
     return revisits;
 }
 
-TEST(short_rows_that_share_cache_lines_stay_in_l2)
+TEST(rows_that_share_cache_lines_stay_in_l2_if_much_is_written)
 {
     assert_true(revisits_a(200));
     assert_false(revisits_a(40));
@@ -401,12 +405,30 @@ TEST(short_rows_that_share_cache_lines_stay_in_l2)
     assert_false(revisits_a(8200));
 }
 
+static bool picks_whole_rows(int64_t n, int64_t k)
+{
+    struct call call;
+    struct device_info device;
+    struct candidates list =
+        list_for_hopper(jit_gemm_init(100000, n, k, JIT_GEMM_BF16), &call, &device);
+    const bool whole_rows = list.items[0].tiling.whole_rows;
+    free(list.items);
+    return whole_rows;
+}
+
+TEST(rows_that_end_inside_sectors_are_stored_whole)
+{
+    assert_true(picks_whole_rows(664, 128));
+    assert_false(picks_whole_rows(672, 128));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_prepared_range_needs_nothing_more),
         cmocka_unit_test(edges_are_filled_only_if_the_whole_bucket_can_afford_it),
-        cmocka_unit_test(short_rows_that_share_cache_lines_stay_in_l2),
+        cmocka_unit_test(rows_that_share_cache_lines_stay_in_l2_if_much_is_written),
+        cmocka_unit_test(rows_that_end_inside_sectors_are_stored_whole),
         cmocka_unit_test(a_range_covers_the_alignments_that_it_produces),
         cmocka_unit_test(exact_sizes_have_plans_of_their_own),
         cmocka_unit_test(all_sizes_may_share_a_plan),

@@ -20,6 +20,7 @@ struct tiling {
     bool gives_up;                 /* its waits end by themselves, and it then leaves a NaN in D */
     bool by_tma;                   /* of a family that has a kernel with TMA and one without */
     bool ping_pong;                /* two sets of warps take tiles in turn */
+    bool whole_rows;               /* it stores each row of a tile in one piece */
     /* Where each thread sums `rows` by `columns` of one of the `items`, or over one of the
      * `slices`. */
     struct {
@@ -196,6 +197,12 @@ struct epilogue_traffic {
 /* The time to move the multiply's operands through device memory once. A cost of 1 is full speed.
  */
 double multiply_memory_us(const struct multiply *multiply, double read_cost, double write_cost);
+
+/* Is what it writes too little to disturb its reading? */
+static inline bool multiply_mostly_reads(const struct multiply *multiply)
+{
+    return multiply_memory_us(multiply, 1, 0) > 12 * multiply_memory_us(multiply, 0, 1);
+}
 
 /* How many multiprocessors clusters of so many blocks can fill at once. */
 double multiply_usable_multiprocessors(const struct multiply *multiply, int cluster);

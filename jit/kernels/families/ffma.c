@@ -138,7 +138,7 @@ static void instantiate(const struct multiply *multiply, const struct tiling *t,
         }
     }
     if (t->by_tma)
-        write_revisited(p, t, source);
+        write_revisited(multiply, t, source);
     source_constant(source, "A_BYTES", ffma_panel(p, t, true).bytes);
     source_constant(source, "STAGE_BYTES",
                     ffma_panel(p, t, true).bytes + ffma_panel(p, t, false).bytes);

@@ -1,6 +1,5 @@
 #include "jit/kernels/families/maps.h"
 
-#include "jit/base/util.h"
 #include "jit/problem/groups.h"
 
 static term_id bytes_of(struct plan_builder *b, term_id elements, int bits)
@@ -41,18 +40,21 @@ void map_short_tile(struct plan_builder *b, struct step *step, term_id width, in
                              term_of(b, OP_SUBTRACT, term_constant(b, tile), missing), sharers);
 }
 
-/* Where one line ends in the cache line in which the next begins, a tile's first step and its last
- * both read that. Fetching it twice costs little only if lines are long. */
-static bool is_revisited(const struct problem *p, const struct tiling *t, struct factor f)
+/* Do the operand's lines or boxes end inside cache lines? Those are read again by a later step, or
+ * by another block. */
+static bool straddles(const struct problem *p, struct factor f)
 {
-    enum { CACHE_LINE_BITS = 8 * 128, LONG_BITS = 8 * 4 * KIB };
-    const int64_t bits = dtype_bits(f.matrix->dtype);
-    return f.k_major && p->k > t->tile_k && p->k < LONG_BITS / bits &&
-           (problem_varies(p, SIZE_K) || p->k * bits % CACHE_LINE_BITS != 0);
+    const int64_t in_cache_line = 8 * 128 / dtype_bits(f.matrix->dtype);
+    const int64_t length = f.k_major ? p->k : f.width;
+    return length > in_cache_line && (problem_varies(p, f.k_major ? SIZE_K : f.across) ||
+                                      (length | (f.k_major ? 0 : f.tile)) % in_cache_line != 0);
 }
 
-void write_revisited(const struct problem *p, const struct tiling *t, struct source *source)
+/* Only where much is written does L2 give up such a line before its second reading. */
+void write_revisited(const struct multiply *multiply, const struct tiling *t, struct source *source)
 {
-    source_constant(source, "A_REVISITED", is_revisited(p, t, factor_of(p, t, true)));
-    source_constant(source, "B_REVISITED", is_revisited(p, t, factor_of(p, t, false)));
+    const struct problem *p = &multiply->problem;
+    const bool writes_much = !multiply_mostly_reads(multiply);
+    source_constant(source, "A_REVISITED", writes_much && straddles(p, factor_of(p, t, true)));
+    source_constant(source, "B_REVISITED", writes_much && straddles(p, factor_of(p, t, false)));
 }

@@ -20,7 +20,7 @@ void map_short_tile(struct plan_builder *builder, struct step *step, term_id wid
 
 /* Writes A_REVISITED and B_REVISITED: must L2 keep the operand, even if one block alone reads it?
  */
-void write_revisited(const struct problem *problem, const struct tiling *tiling,
+void write_revisited(const struct multiply *multiply, const struct tiling *tiling,
                      struct source *source);
 
 #endif

@@ -139,7 +139,7 @@ void mma_tma_instantiate(const struct multiply *multiply, const struct tiling *t
 
     source_constant(source, "A_ENDS_SHORT", map_factor(b, p, t, step, true));
     source_constant(source, "B_ENDS_SHORT", map_factor(b, p, t, step, false));
-    write_revisited(p, t, source);
+    write_revisited(multiply, t, source);
     source_constant(source, "INBOX", inbox);
     source_constant(source, "BARRIERS", barriers);
     source_constant(source, "CLUSTER_K", t->cluster_k);

@@ -17,14 +17,15 @@ void wgmma_describe(const struct tiling *t, char *text, size_t size)
     if (t->cluster_m * t->cluster_n * t->cluster_k > 1)
         snprintf(cluster, sizeof cluster, " cluster%dx%dx%d", t->cluster_m % 10, t->cluster_n % 10,
                  t->cluster_k % 10);
-    snprintf(text, size, "%dx%d%s stages%d%s%s%s", t->tile_m, t->tile_n,
+    snprintf(text, size, "%dx%d%s stages%d%s%s%s%s", t->tile_m, t->tile_n,
              t->tile_k == 256   ? "x256"
              : t->tile_k == 128 ? "x128"
                                 : "",
              t->stages, cluster, t->warps_k > 1 ? " teams" : "",
              t->ping_pong       ? " ping-pong"
              : t->residents > 1 ? " paired"
-                                : "");
+                                : "",
+             t->whole_rows ? " whole-rows" : "");
 }
 
 /* ---- Source and launch ---- */

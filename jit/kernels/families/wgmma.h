@@ -86,9 +86,13 @@ enum { WGMMA_MAX_WEIGHT_LOADS = 512 };
 
 struct step_scales wgmma_step_scales(const struct problem *problem, const struct tiling *tiling);
 
+/* Does every other line of a packed D start in the midst of one of L2's sectors? Each piece that is
+ * stored then leaves part of a sector unwritten, which L2 is slow to do. */
+bool wgmma_parts_sectors(const struct multiply *multiply);
+
 /* D is written in strips: how many a warp has in a tile, is usually given room for, and has
  * room for. */
-int wgmma_strip_columns(const struct problem *problem);
+int wgmma_strip_columns(const struct problem *problem, const struct tiling *tiling);
 int wgmma_strips_in_tile(const struct problem *problem, const struct tiling *tiling);
 int wgmma_usual_strips(const struct problem *problem, const struct tiling *tiling);
 int wgmma_strips_per_warp(const struct multiply *multiply, const struct tiling *tiling);

@@ -51,6 +51,7 @@ static const double fit_read_cost = 0.911;
 static const double fit_write_cost = 1.04;
 static const double fit_wave_sharpness = 3.71;
 static const double fit_shared_line_cost = 0.0423; /* more, where tiles part the cache lines of D */
+static const double fit_parted_sector = 0.035;     /* of L2, to write part of one */
 static const double fit_idle_cost = 0.0267;        /* more, to read with multiprocessors idle */
 static const double fit_crowded_cost = 0.243;      /* and more, if the rest crowd together */
 static const double fit_paired_cost = 0.0182;      /* more, to read with short rings */
@@ -270,11 +271,23 @@ static double start_us(const struct multiply *multiply, const struct tiling *t, 
            has_scales * fit_scales_start_us;
 }
 
+/* On average, there is one for each row of a strip, or else for each sector. */
+static double parted_sectors(const struct multiply *multiply, const struct tiling *t)
+{
+    const struct problem *p = &multiply->problem;
+    if (!wgmma_parts_sectors(multiply) || p->ragged)
+        return 0;
+    const double elements = (double)p->batch * (double)p->m * (double)p->n;
+    if (p->d.layout == JIT_GEMM_COL_MAJOR)
+        return elements * dtype_bytes(p->d.dtype) / 32;
+    return elements / t->tile_n * (double)divide_up(t->tile_n, wgmma_strip_columns(p, t));
+}
+
 static double memory_us(const struct multiply *multiply, const struct tiling *t, double blocks)
 {
     const struct problem *p = &multiply->problem;
     const bool shares_lines = p->d.layout == JIT_GEMM_ROW_MAJOR && p->n > t->tile_n &&
-                              t->tile_n % wgmma_strip_columns(p) != 0;
+                              t->tile_n % wgmma_strip_columns(p, t) != 0;
     const double idle = fmax(0, 1 - blocks / multiply->multiprocessors);
     /* Blocks with no cluster may all land in a few groups of multiprocessors, and crowd their
      * paths. */
@@ -296,8 +309,9 @@ double wgmma_estimate_us(const struct multiply *multiply, const struct tiling *t
     const double finish = finish_cycles(multiply, t);
     const double shown = t->ping_pong ? fit_shown_ping_pong : together > 1 ? fit_shown_paired : 1;
     const double cycles_per_us = multiply->device->target.cycles_per_us;
-    const double memory = memory_us(multiply, t, blocks) +
-                          steps * l2_lines(multiply, t, blocks) * fit_l2_stall / cycles_per_us;
+    const double in_l2 = steps * l2_lines(multiply, t, blocks) * fit_l2_stall +
+                         parted_sectors(multiply, t) * fit_parted_sector;
+    const double memory = memory_us(multiply, t, blocks) + in_l2 / cycles_per_us;
 
     const double full_loop = steps * step_cycles(multiply, t, together, usable);
     const double full_wave[] = {

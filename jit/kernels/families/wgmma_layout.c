@@ -4,7 +4,7 @@
 #include "jit/base/util.h"
 
 enum {
-    STRIP_BYTES = 16 * WGMMA_LINE_BYTES,
+    SECTOR_BYTES = 32,
     FRAGMENT_BYTES = 16 * 8 * 4,
     VECTOR_BYTES = 256 * 4,
     NF4_TABLE_BYTES = 256 * 32 * 4,
@@ -20,8 +20,20 @@ int wgmma_consumers(const struct tiling *t)
     return t->ping_pong ? 2 : t->warps_m / 4 * t->warps_k;
 }
 
-int wgmma_strip_columns(const struct problem *p)
+bool wgmma_parts_sectors(const struct multiply *multiply)
 {
+    const struct problem *p = &multiply->problem;
+    const bool by_rows = p->d.layout == JIT_GEMM_ROW_MAJOR;
+    if (p->d.unaligned || multiply->splits > 1 || problem_runs_in_strips(p) ||
+        problem_folds_pairs(p) || problem_varies(p, by_rows ? SIZE_N : SIZE_M))
+        return false;
+    return (by_rows ? p->n : p->m) * dtype_bytes(p->d.dtype) % SECTOR_BYTES == SECTOR_BYTES / 2;
+}
+
+int wgmma_strip_columns(const struct problem *p, const struct tiling *t)
+{
+    if (t->whole_rows)
+        return t->tile_n;
     return WGMMA_LINE_BYTES / dtype_bytes(problem_runs_in_strips(p) ? JIT_GEMM_F32 : p->d.dtype);
 }
 
@@ -140,9 +152,12 @@ int wgmma_lay_out(const struct problem *p, const struct tiling *t, int strips,
     const int own = t->cluster_k > 1 ? (int)divide_up(fragments, t->cluster_k) : 0;
     const int slots = tell(&l, "SLOTS", t->stages + scales.span - 1);
     const int answers = t->accumulator_buffers && t->cluster_m * t->cluster_n > 2 ? ANSWERS : 0;
+    const int strip_bytes =
+        16 * (t->whole_rows ? t->tile_n * dtype_bytes(p->d.dtype) : WGMMA_LINE_BYTES);
 
     l.end = t->stages * tell(&l, "STAGE_BYTES", a_bytes + b_bytes);
-    place(&l, "STRIPS", writers * 4 * tell(&l, "STRIPS_PER_WARP", strips) * STRIP_BYTES);
+    place(&l, "STRIPS",
+          writers * 4 * tell(&l, "STRIPS_PER_WARP", strips) * tell(&l, "STRIP_BYTES", strip_bytes));
     place(&l, "NF4_TABLE",
           tell(&l, "NF4_TABLE_BYTES", wgmma_has_nf4_table(p, t) * NF4_TABLE_BYTES));
     place(&l, "INBOX", t->cluster_k * tell(&l, "OWN_FRAGMENTS", own) * FRAGMENT_BYTES);
@@ -174,11 +189,11 @@ int wgmma_strips_in_tile(const struct problem *p, const struct tiling *t)
     if (problem_runs_in_strips(p))
         return 1;
     const bool pays_to_transpose =
-        dtype_bits(p->d.dtype) == 16 && !p->d.unaligned && t->tile_n > wgmma_strip_columns(p);
+        dtype_bits(p->d.dtype) == 16 && !p->d.unaligned && t->tile_n > wgmma_strip_columns(p, t);
     const bool has_strips =
         (p->d.layout == JIT_GEMM_ROW_MAJOR || pays_to_transpose) && t->cluster_k == 1;
     return has_strips ? (problem_folds_pairs(p) ? 1 : t->tile_m / t->warps_m / 16) *
-                            (int)divide_up(t->tile_n, wgmma_strip_columns(p))
+                            (int)divide_up(t->tile_n, wgmma_strip_columns(p, t))
                       : 0;
 }
 
@@ -208,10 +223,11 @@ int wgmma_held_strips(const struct multiply *multiply, const struct tiling *t)
     const bool is_busy = problem_promotes(p) || wgmma_converts(p) || wgmma_unaligned_lines(p, t) ||
                          problem_runs_in_strips(p) || p->gather || wgmma_turns(p) ||
                          wgmma_consumers(t) == 3;
-    if (wgmma_strips_per_warp(multiply, t) == 0 || p->d.unaligned || is_hidden_anyway || is_busy ||
+    if (wgmma_strips_per_warp(multiply, t) == 0 || p->d.unaligned || t->whole_rows ||
+        is_hidden_anyway || is_busy ||
         multiply_tiles(multiply, t->tile_m, t->tile_n) <= multiply->multiprocessors)
         return 0;
-    return (int)clamp64(min64(t->tile_n / wgmma_strip_columns(p),
+    return (int)clamp64(min64(t->tile_n / wgmma_strip_columns(p, t),
                               (ROOM_FOR_ACCUMULATORS - accumulators) / STRIP_REGISTERS),
                         0, 2);
 }

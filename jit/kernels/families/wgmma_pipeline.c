@@ -79,7 +79,7 @@ static bool streams_long_rows(const struct multiply *multiply)
     const double reading_us = multiply_memory_us(multiply, 1, 0);
     const bool has_long_rows = p.k >= 2 * KIB / dtype_bytes(p.b.dtype);
     return has_long_rows && !wgmma_converts(&p) && reading_us > 50 && min64(p.m, p.n) <= 256 &&
-           reading_us > 12 * multiply_memory_us(multiply, 0, 1);
+           multiply_mostly_reads(multiply);
 }
 
 static void map_factor(struct plan_builder *b, const struct multiply *multiply,
@@ -184,7 +184,7 @@ void wgmma_instantiate_pipeline(const struct multiply *multiply, const struct ti
     const struct problem *p = &multiply->problem;
     const int strips = wgmma_strips_per_warp(multiply, t);
     write_constants(multiply, t, source);
-    write_revisited(p, t, source);
+    write_revisited(multiply, t, source);
     step->shared_bytes = wgmma_lay_out(p, t, strips, source);
     step->cluster = t->cluster_m * t->cluster_n * t->cluster_k;
 
@@ -204,8 +204,8 @@ void wgmma_instantiate_pipeline(const struct multiply *multiply, const struct ti
         map_factor(b, multiply, t, step, false);
     if (strips == 0 || p->d.unaligned || problem_runs_in_strips(p))
         return;
-    if (t->tile_n >= wgmma_strip_columns(p))
-        map_strips(b, p, step, wgmma_strip_columns(p));
-    if (t->tile_n % wgmma_strip_columns(p) != 0)
-        map_strips(b, p, step, t->tile_n % wgmma_strip_columns(p));
+    if (t->tile_n >= wgmma_strip_columns(p, t))
+        map_strips(b, p, step, wgmma_strip_columns(p, t));
+    if (t->tile_n % wgmma_strip_columns(p, t) != 0)
+        map_strips(b, p, step, t->tile_n % wgmma_strip_columns(p, t));
 }

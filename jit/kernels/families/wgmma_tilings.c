@@ -92,8 +92,9 @@ static void offer_clusters(const struct proposal *proposal, struct tiling t)
     const struct multiply *multiply = proposal->multiply;
     const struct problem *p = &proposal->item;
     const double tiles = multiply_tiles(multiply, t.tile_m, t.tile_n);
-    const bool can_slice = !t.ping_pong && t.tile_m <= 128 && !problem_runs_in_strips(p) &&
-                           !problem_folds_pairs(p) && t.tile_m * t.tile_n / t.warps_m <= 16 * 256;
+    const bool can_slice = !t.ping_pong && !t.whole_rows && t.tile_m <= 128 &&
+                           !problem_runs_in_strips(p) && !problem_folds_pairs(p) &&
+                           t.tile_m * t.tile_n / t.warps_m <= 16 * 256;
     if (p->batch_invariant && invariant_slices(multiply) > 1) {
         t.cluster_k = invariant_slices(multiply);
         if (can_slice)
@@ -198,13 +199,21 @@ static bool has_few_waves(const struct multiply *multiply, const struct tiling *
            multiply_tiles(multiply, t->tile_m, t->tile_n) <= 8.0 * multiply->multiprocessors;
 }
 
+/* TMA does not swizzle wide strips, so their rows must fall in different banks by themselves. */
+static bool suits_whole_rows(const struct problem *p, const struct tiling *t)
+{
+    const int bytes = t->tile_n * dtype_bytes(p->d.dtype);
+    return bytes > WGMMA_LINE_BYTES && bytes % 64 != 0;
+}
+
 static void offer_widths(const struct proposal *proposal, struct tiling t)
 {
     const struct multiply *multiply = proposal->multiply;
     const struct problem *p = &proposal->item;
     int64_t across = INT64_MAX;
     for (t.tile_n = 8; t.tile_n <= 256; t.tile_n += 8) {
-        if (t.tile_n > 48 && t.tile_n % 16 != 0 && !has_few_waves(multiply, &t))
+        if (t.whole_rows ? !suits_whole_rows(p, &t)
+                         : t.tile_n > 48 && t.tile_n % 16 != 0 && !has_few_waves(multiply, &t))
             continue;
         /* One that is fitted to its group stands in for those a little narrower. */
         if (wgmma_grain(p, &t) < t.tile_n && t.tile_n % 32 != 0)
@@ -253,6 +262,15 @@ static bool suits(const struct problem *p, const struct tiling *t)
            (t->warps_k == 1 || (wgmma_converts(p) && !p->batch_invariant));
 }
 
+/* Whole rows take room from the stages, so they are only for plain products that part sectors. */
+static bool wants_whole_rows(const struct multiply *multiply, const struct tiling *t)
+{
+    const struct problem *p = &multiply->problem;
+    return wgmma_parts_sectors(multiply) && p->d.layout == JIT_GEMM_ROW_MAJOR &&
+           dtype_bits(p->d.dtype) == 16 && !p->ragged && !problem_has_indices(p) &&
+           !problem_is_quantised(p) && !p->a.unaligned && !p->b.unaligned && t->residents == 1;
+}
+
 void wgmma_propose(const struct multiply *multiply, tiling_visitor offer, void *user)
 {
     static const struct tiling forms[] = {
@@ -282,5 +300,9 @@ void wgmma_propose(const struct multiply *multiply, tiling_visitor offer, void *
         for (; suits(p, &t) && t.tile_k <= longest; t.tile_k *= 2)
             if (wgmma_step_scales(p, &t).weight_loads <= WGMMA_MAX_WEIGHT_LOADS)
                 offer_widths(&proposal, t);
+        t.tile_k = line_of_b;
+        t.whole_rows = true;
+        if (suits(p, &t) && wants_whole_rows(multiply, &t))
+            offer_widths(&proposal, t);
     }
 }

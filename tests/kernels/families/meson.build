@@ -95,6 +95,7 @@ counted_sweeps = {
   'wgmma-w4a8': ['wgmma', 'w4a8', '', 8],
   'wgmma-w4a8-halves': ['wgmma', '^(w4a8-int8|quantised-w4a8-e4m3)$', '^wgmma 128x(192|224|256)x', 2],
   'wgmma-weights': ['wgmma', '^w.a16', '', 10],
+  'wgmma-whole-rows': ['wgmma', '', 'whole-rows', 4],
   'wgmma-wide': ['wgmma', '^(bf16-n|bias-relu|in-place$)', '128x(128|256) stages.$', 4],
   'skinny': ['skinny', '', '', 16],
   'skinny-indirect': ['skinny', 'scalars|pointers', '', 4],
