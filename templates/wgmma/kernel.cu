@@ -92,6 +92,8 @@ DEVICE void finish_tile(const arguments &args, const tensor_maps &maps, const ta
     for (int slab = 0; slab < SLABS; slab++) {
         if constexpr (CLUSTER_K > 1)
             cluster.send(accumulators[slab], top_of(warp, slab));
+        else if constexpr (WHOLE_ROWS)
+            strips.write_whole_rows(args, maps, t, vectors, accumulators[slab], top_of(warp, slab));
         else if constexpr (STRIPS_PER_WARP > 0)
             strips.write(args, maps, t, vectors, accumulators[slab], top_of(warp, slab),
                          slab == SLABS - 1);

@@ -233,13 +233,13 @@ struct strip_writer {
         store<COLUMNS>(args, maps, strip, to);
     }
 
-    // A part at a time, since registers could not hold it all beside the accumulators.
-    template <int START = 0>
+    // A part at a time, since registers could not hold it all beside the accumulators. NVRTC 12
+    // crashes if COLUMNS is a local constant.
+    template <int START = 0, int COLUMNS = (TILE_N - START < 32 ? TILE_N - START : 32)>
     static MEMBER void
     put_down_whole_rows(const arguments &args, const task &t, const tile_vectors &vectors,
                         const slab_accumulators &accumulators, int top, char *strip)
     {
-        constexpr int COLUMNS = TILE_N - START < 32 ? TILE_N - START : 32;
         finished<COLUMNS> pairs;
         finish_strip<COLUMNS>(args, t, vectors, accumulators, top, START, pairs);
         put_down<COLUMNS, TILE_N>(strip + START * BYTES<D_TYPE>, pairs);
@@ -269,6 +269,18 @@ struct strip_writer {
             send_one_held(args, maps);
     }
 
+    MEMBER void write_whole_rows(const arguments &args, const tensor_maps &maps, const task &t,
+                                 const tile_vectors &vectors, const slab_accumulators &accumulators,
+                                 int top)
+    {
+        if (t.row + top >= args.m)
+            return;
+        char *strip = take_strip();
+        put_down_whole_rows(args, t, vectors, accumulators, top, strip);
+        store<TILE_N>(args, maps, strip,
+                      {{t.column, t.row + top, t.output}, (int)args.m, (int)args.n});
+    }
+
     // If it `holds`, nothing may be held yet.
     MEMBER void write(const arguments &args, const tensor_maps &maps, const task &t,
                       const tile_vectors &vectors, const slab_accumulators &accumulators, int top,
@@ -282,11 +294,6 @@ struct strip_writer {
         };
         if (t.row + top >= args.m)
             return;
-        if constexpr (WHOLE_ROWS) {
-            char *strip = take_strip();
-            put_down_whole_rows(args, t, vectors, accumulators, top, strip);
-            return store<TILE_N>(args, maps, strip, from(0));
-        }
 #pragma unroll
         for (int strip = 0; strip < sent; strip++) {
             finished<WIDE_STRIP> pairs;
