@@ -153,6 +153,39 @@ TEST(with_nvrtc_13)
     assert_picks_compile("JIT_GEMM_TEST_NVRTC_13", "nvrtc 13.");
 }
 
+/* A candidate's kind has a bit for each of its traits. */
+static void keep_new_traits(struct picks *picks)
+{
+    unsigned seen[32] = {0};
+    int kept = 0;
+    for (int i = 0; i < picks->count; i++) {
+        const struct candidate *candidate = &picks->items[i].candidate;
+        unsigned *of_family = &seen[__builtin_ctz(family_bit(candidate->family))];
+        if (candidate_kind(candidate) & ~*of_family)
+            picks->items[kept++] = picks->items[i];
+        *of_family |= candidate_kind(candidate);
+    }
+    picks->count = kept;
+}
+
+/* Its front end crashes on some C++ that 13 accepts, and first picks reach only part of ours. */
+TEST(the_oldest_nvrtc_compiles_every_trait_of_every_family_on_hopper)
+{
+    jit_gemm_context *context = context_with_nvrtc("JIT_GEMM_TEST_NVRTC_12", "nvrtc 12.4 ");
+    struct device_info device;
+    assert_ok(target_device("sm_90a", &device));
+    struct picks picks = picks_choose(&device, 600);
+    keep_new_traits(&picks);
+    struct build *builds = zeroed((size_t)picks.count, sizeof *builds);
+    picks_compile(context, &device, picks.items, picks.count, builds);
+    for (int i = 0; i < picks.count; i++)
+        if (builds[i].status != JIT_GEMM_OK)
+            fail_test("%s: %s", pick_text(&picks.items[i]).text, builds[i].message);
+    free(builds);
+    free(picks.items);
+    jit_gemm_context_destroy(context);
+}
+
 TEST(a_sample_compiles_for_every_other_card)
 {
     static const char *const cards[] = {"sm_75",  "sm_86",  "sm_87",  "sm_100a",
@@ -171,6 +204,7 @@ int main(void)
         cmocka_unit_test(with_the_oldest_nvrtc),
         cmocka_unit_test(with_the_nvrtc_of_pytorch_2_10),
         cmocka_unit_test(with_nvrtc_13),
+        cmocka_unit_test(the_oldest_nvrtc_compiles_every_trait_of_every_family_on_hopper),
         cmocka_unit_test(a_sample_compiles_for_every_other_card),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
