@@ -1,5 +1,6 @@
 #include "jit/kernels/families/maps.h"
 
+#include "jit/base/util.h"
 #include "jit/problem/groups.h"
 
 static term_id bytes_of(struct plan_builder *b, term_id elements, int bits)
@@ -50,11 +51,22 @@ static bool straddles(const struct problem *p, struct factor f)
                                       (length | (f.k_major ? 0 : f.tile)) % in_cache_line != 0);
 }
 
-/* Only where much is written does L2 give up such a line before its second reading. */
+/* Only where much is written does L2 give up such a line before its second reading. An operand with
+ * several readers is kept anyway, and saying so would only make another kernel to store. */
+static bool is_revisited(const struct multiply *multiply, const struct tiling *t, bool is_a)
+{
+    const struct problem even = problem_evened(&multiply->problem);
+    const struct factor other = factor_of(&even, t, !is_a);
+    const int64_t least =
+        problem_varies(&even, other.across) ? bucket_bottom(other.width) : other.width;
+    const bool may_have_one_reader =
+        least <= other.tile * max64(is_a ? t->cluster_n : t->cluster_m, 1);
+    return may_have_one_reader && !multiply_mostly_reads(multiply) &&
+           straddles(&multiply->problem, factor_of(&multiply->problem, t, is_a));
+}
+
 void write_revisited(const struct multiply *multiply, const struct tiling *t, struct source *source)
 {
-    const struct problem *p = &multiply->problem;
-    const bool writes_much = !multiply_mostly_reads(multiply);
-    source_constant(source, "A_REVISITED", writes_much && straddles(p, factor_of(p, t, true)));
-    source_constant(source, "B_REVISITED", writes_much && straddles(p, factor_of(p, t, false)));
+    source_constant(source, "A_REVISITED", is_revisited(multiply, t, true));
+    source_constant(source, "B_REVISITED", is_revisited(multiply, t, false));
 }
